@@ -86,7 +86,7 @@ def test_the_learned_judge_never_reads_a_test_image():
     images = source.images
     source.images = lambda rows: read.update(rows) or images(rows)
     train_judge(source, steps=20)
-    assert read == set(np.flatnonzero(~source.table.is_test))
+    assert read == set(source.table.rows("train"))
 
 
 def test_planted_samples_get_their_known_scores(vislab, refused, tmp_path):

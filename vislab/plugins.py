@@ -9,6 +9,16 @@ from vislab.errors import VislabError, require
 T = TypeVar("T")
 
 
+def import_extra(module: str, extra: str) -> Any:
+    """A library that comes with one of vislab's extras."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise VislabError(
+            f'This needs {module}. In vislab\'s folder, run: pip install ".[{extra}]"'
+        ) from None
+
+
 def import_class(path: str, base: type[T], *, trust: bool) -> type[T]:
     """Import a subclass of `base`. Importing runs code, so one from outside vislab needs `trust`."""
     module, _, name = path.rpartition(".")

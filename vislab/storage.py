@@ -1,10 +1,12 @@
 """Files that can be trusted: atomic writes, versioned JSON, fingerprints, locks and the cache."""
 
+import codecs
 import hashlib
 import json
 import os
+import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from vislab.errors import VislabError, require
 from vislab.progress import note
 
 PathLike = str | os.PathLike[str]
+LARGE = 2**28  # bytes of a cached file that is hashed again only if it was written after its seal
 
 
 def fingerprint(*parts: Any) -> str:
@@ -37,6 +40,30 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def read_text(path: Path) -> str:
+    """A text file in any encoding in which people and spreadsheets save one."""
+    raw = path.read_bytes()
+    require(not raw.startswith(b"PK\3\4"), f"{path} is a workbook or an archive. Save it as CSV.")
+    try:
+        return raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        return raw.decode("cp1252", errors="replace")
+
+
+def require_data(path: Path) -> None:
+    """Refuse what a failed download leaves under a data file's name."""
+    with path.open("rb") as file:
+        start = file.read(1024).removeprefix(codecs.BOM_UTF8).lstrip().lower()
+    require(
+        not re.match(rb"<(!doctype|html|head|body|\?xml|!--)", start),
+        f"{path} is an HTML page, not data: its download failed. Download it again.",
+    )
+    require(
+        not start.startswith(b"version https://git-lfs"),
+        f"{path} is a Git LFS pointer, not data. Run `git lfs pull`.",
+    )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -122,8 +149,21 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     return folder
 
 
+def remembered(files: Sequence[Path], question: object, answer: Callable[[], str]) -> str:
+    """An answer that takes reading these files. It is worked out again only if one of them was touched."""
+    stats = [(str(path.absolute()), path.stat()) for path in files]
+    key = fingerprint(question, [(name, of.st_size, of.st_mtime_ns, of.st_ctime_ns) for name, of in stats])
+    return read_json(
+        cached("digests", key, lambda to: write_json(to / "answer.json", answer())) / "answer.json"
+    )
+
+
 def _intact(seal: Path) -> bool:
+    def holds(path: Path, digest: str) -> bool:
+        untouched = path.stat().st_size > LARGE and path.stat().st_ctime_ns < seal.stat().st_mtime_ns
+        return untouched or file_digest(path) == digest
+
     try:
-        return all(file_digest(seal.parent / name) == digest for name, digest in read_json(seal).items())
+        return all(holds(seal.parent / name, digest) for name, digest in read_json(seal).items())
     except (OSError, VislabError, AttributeError):
         return False

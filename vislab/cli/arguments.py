@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vislab import __version__
-from vislab.cli import commands
+from vislab.cli import commands, scoring
 
 LIGHTNING = {
     "fit": "train one tokenizer or generator (LightningCLI)",
@@ -54,10 +54,16 @@ def add_data(parser: ArgumentParser) -> None:
         help="a cell to hold out, as factor=value,factor=value; repeatable",
     )
     group.add_argument(
-        "--image-size", type=count, metavar="N", help="side of the images in pixels (default: 32)"
+        "--image-size", type=count, metavar="N", help="side of the images in pixels (default: the dataset's)"
     )
+    group.add_argument("--columns", metavar="A,B", help="the columns or attributes that are factors")
     group.add_argument(
-        "--columns", metavar="A,B", help="the columns of metadata.csv that are factors (default: all)"
+        "--option",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="another option of the dataset; repeatable",
     )
 
 
@@ -89,6 +95,27 @@ def add_run(parser: ArgumentParser) -> None:
         help="change a sampling setting: steps, guidance, temperature, order, order_noise",
     )
     parser.add_argument("--trust", action="store_true", help="let the run import classes from outside vislab")
+
+
+def add_encoder(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("retrieval and quality")
+    group.add_argument(
+        "--encoder", metavar="NAME", help="a model of timm or a DINOv2, on the hub or in a folder"
+    )
+    group.add_argument("--encoder-size", type=count, metavar="N", help="side of the images that it is shown")
+    group.add_argument(
+        "--nearest", type=path, metavar="FILE.png", help="save samples beside their nearest training images"
+    )
+
+
+def add_scoring(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "-n", type=count, help="samples of each cell from RUN (default: as in its final evaluation)"
+    )
+    parser.add_argument("--seed", type=int, metavar="N", help="(default: the run's)")
+    parser.add_argument("--json", action="store_true")
+    add_run(parser)
+    add_encoder(parser)
 
 
 def make_parser() -> ArgumentParser:
@@ -125,7 +152,7 @@ def make_parser() -> ArgumentParser:
     add_run(sub)
 
     sub = command(
-        top, "evaluate", commands.evaluate, "judge a run, or a labelled folder of any model's samples"
+        top, "evaluate", scoring.evaluate, "judge a run, or a labelled folder of any model's samples"
     )
     which = sub.add_mutually_exclusive_group(required=True)
     which.add_argument("folder", type=path, nargs="?", metavar="RUN")
@@ -133,15 +160,16 @@ def make_parser() -> ArgumentParser:
         "--samples", type=path, metavar="DIR", help="images with a metadata.csv of what each should show"
     )
     sub.add_argument("--dataset", metavar="NAME", help="the dataset that --samples imitates")
-    sub.add_argument(
-        "-n", type=count, help="samples of each cell from RUN (default: as in its final evaluation)"
-    )
-    sub.add_argument("--seed", type=int, metavar="N", help="(default: the run's)")
-    sub.add_argument("--json", action="store_true")
-    add_run(sub)
+    add_scoring(sub)
     add_data(sub)
 
-    data = top.add_parser("data", help="inspect or export a dataset").add_subparsers(
+    probe = top.add_parser("probe", help="look into a run").add_subparsers(required=True, metavar="COMMAND")
+    sub = command(probe, "retrieval", scoring.retrieval, "find the cell of each sample's nearest real image")
+    sub.add_argument("folder", type=path, metavar="RUN")
+    sub.add_argument("--root", type=path, metavar="PATH", help="where the dataset's files lie now")
+    add_scoring(sub)
+
+    data = top.add_parser("data", help="inspect, export, download or render a dataset").add_subparsers(
         required=True, metavar="COMMAND"
     )
     sub = command(data, "inspect", commands.inspect, "count a dataset's images by cell and level")
@@ -155,6 +183,17 @@ def make_parser() -> ArgumentParser:
     sub.add_argument("--per-cell", type=count, required=True, metavar="N")
     sub.add_argument("--out", type=path, required=True, metavar="DIR", help="a new or empty folder")
     add_data(sub)
+
+    sub = command(data, "download", commands.download, "fetch a dataset from its makers, and check it")
+    sub.add_argument("dataset", choices=["shapes3d"])
+    sub.add_argument("--out", type=path, required=True, metavar="DIR")
+    sub.add_argument("--url", help="a mirror of the same file")
+
+    sub = command(data, "render", commands.render, "render scenes that stand in for a dataset")
+    sub.add_argument("dataset", choices=["shapes3d"])
+    sub.add_argument("-n", type=count, required=True, help="how many scenes")
+    sub.add_argument("--out", type=path, required=True, metavar="DIR", help="a new or empty folder")
+    sub.add_argument("--seed", type=int, default=0, metavar="N")
 
     for name, about in LIGHTNING.items():
         top.add_parser(name, help=about)

@@ -5,25 +5,25 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vislab.datasets.images import read_image, to_floats, to_pil
+from vislab.datasets.images import read_image, require_size, to_pil
 from vislab.datasets.metadata import FILE_COLUMN, Sheet, guard, infer_space, read_sheet, read_table
-from vislab.datasets.source import Rows, Source, Table
+from vislab.datasets.source import Stored, Table
 from vislab.errors import VislabError, require
 from vislab.progress import track
 from vislab.splits import FactorSpace
-from vislab.storage import PathLike, cached, file_digest, fingerprint, require_empty, write_text
+from vislab.storage import PathLike, file_digest, fingerprint, require_empty, write_text
 
 METADATA = "metadata.csv"
 
 
-class Folder(Source):
+class Folder(Stored):
     """A user's own images.
 
     Args:
@@ -31,6 +31,7 @@ class Folder(Source):
         image_size: Images are cropped to a square and resized to this side.
         factors: The columns that are factors. By default all but `file_name` and exact values.
         space: The factors and values to expect. By default those that the file has.
+        photographs: Judge the images by a pretrained encoder.
     """
 
     def __init__(
@@ -39,9 +40,11 @@ class Folder(Source):
         image_size: int = 32,
         factors: Sequence[str] | None = None,
         space: FactorSpace | None = None,
+        photographs: bool = False,
     ) -> None:
-        require(8 <= image_size <= 1024, f"folder: image_size must be 8 to 1024, but is {image_size}.")
-        self.root, self.image_size = Path(root).expanduser(), image_size
+        require_size("folder", image_size)
+        self.root, self.photographs = Path(root).expanduser(), photographs
+        self.image_size = self.stored_size = image_size
         require(self.root.is_dir(), f"{self.root} is not a folder. Name the one that holds {METADATA}.")
         finder = Finder(self.root)
         found = finder.find([METADATA])
@@ -55,28 +58,12 @@ class Folder(Source):
         )
         exact = [(f, name, v.tolist()) for f, named in self.table.exact.items() for name, v in named.items()]
         factor_list = list(self.table.space.factors.items())
-        self.fingerprint = fingerprint(
-            self.content, self.table.ids, factor_list, self.table.cells.tolist(), exact
-        )
+        labels = (self.table.ids, factor_list, self.table.cells.tolist(), exact)
+        self.fingerprint = fingerprint(self.content, *labels, *["photographs"] * photographs)
 
-    @cached_property
-    def pixels(self) -> NDArray[np.uint8]:
-        """All images, decoded once and then mapped from the cache."""
-
-        def decode(folder: Path) -> None:
-            shape = (len(self.table.ids), self.image_size, self.image_size, 3)
-            pixels = np.lib.format.open_memmap(folder / "pixels.npy", "w+", np.uint8, shape)
-            for row, name in enumerate(track(self.table.ids, "Reading images")):
-                pixels[row] = read_image(self.root / name, self.image_size)
-            pixels.flush()
-
-        return np.load(cached("images", self.content, decode) / "pixels.npy", mmap_mode="r")
-
-    def images(self, rows: Rows) -> Tensor:
-        return to_floats(self.pixels[rows])
-
-    def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key != "pixels"}  # a worker maps its own
+    def decode(self, pixels: NDArray[np.uint8]) -> None:
+        for row, name in enumerate(track(self.table.ids, "Reading images")):
+            pixels[row] = read_image(self.root / name, self.image_size)
 
 
 class Finder:

@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from vislab.datasets.images import to_pil
-from vislab.datasets.selection import Data, Part, open_data
+from vislab.datasets.selection import Data, open_data
 from vislab.datasets.source import Rows
-from vislab.errors import require, unknown
+from vislab.errors import require
 from vislab.splits import Split
+from vislab.splits.table import Part
 from vislab.storage import PathLike
 
 Transform = Callable[[Image.Image], Any]
@@ -29,9 +30,16 @@ class Items(Dataset[tuple[Any, Tensor]]):
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Any, Tensor]:
-        rows = self.rows[[index]]
-        image, labels = self.source.images(rows)[0], torch.from_numpy(self.source.table.labels[rows][0])
-        return self.transform(to_pil(image)) if self.transform else image, labels
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: list[int]) -> list[tuple[Any, Tensor]]:
+        """A DataLoader reads a whole batch through this."""
+        rows = self.rows[indices]
+        images, labels = self.source.images(rows), torch.from_numpy(self.source.table.labels[rows])
+        return [
+            (self.transform(to_pil(images[at])) if self.transform else images[at], labels[at])
+            for at in range(len(rows))
+        ]
 
 
 def load_dataset(
@@ -48,11 +56,10 @@ def load_dataset(
     """The images of some levels of a split; `levels=[0]` are those that a generator may train on.
 
     An image is a float tensor (3, size, size) from 0 to 1. A `transform` gets a PIL image instead, as in
-    torchvision. `part="train"` leaves out the fifth of each cell on which ceilings are measured.
+    torchvision. `part="train"` leaves out the images on which ceilings are measured.
     """
-    if part not in ("train", "test", "all"):
-        raise unknown("part", part, ("train", "test", "all"))
     data = open_data(name, root, split, hold_out, options)
     rows = data.rows(part, levels)
-    require(len(rows), f"{name} has no images at the levels {levels} of {data.split}.")
+    require(len(rows), f"{name} has no images in the part {part} at the levels {levels} of {data.split}.")
+    data.source.verify()  # now, and not in each of a loader's workers
     return Items(data, rows, transform)

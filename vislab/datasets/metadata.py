@@ -1,6 +1,5 @@
 """`metadata.csv` as people and spreadsheets save it, read into a table of labelled files."""
 
-import codecs
 import csv
 import io
 import math
@@ -18,6 +17,7 @@ from vislab.errors import VislabError, listing, require, unknown
 from vislab.progress import note
 from vislab.splits import FactorSpace
 from vislab.splits.space import plain
+from vislab.storage import read_text
 
 FILE_COLUMN = "file_name"
 FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")  # what a spreadsheet would run; written behind an apostrophe
@@ -58,18 +58,9 @@ def _heading(text: str) -> str:
     return FILE_COLUMN if re.fullmatch(r"file[ _-]?name", name) else name
 
 
-def _decode(path: Path) -> str:
-    raw = path.read_bytes()
-    require(not raw.startswith(b"PK\3\4"), f"{path} is a workbook or an archive. Save it as CSV.")
-    try:
-        return raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
-
-
 def read_sheet(path: Path) -> Sheet:
     """The header is the first row with a `file_name`, under the delimiter that splits it most."""
-    lines = io.StringIO(_decode(path), newline=None).readlines()
+    lines = io.StringIO(read_text(path), newline=None).readlines()
     try:
         headers = [
             (len(cells), -start, delimiter)

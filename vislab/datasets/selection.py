@@ -3,21 +3,30 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vislab.datasets.celeba import CelebA
 from vislab.datasets.folder import Folder
 from vislab.datasets.shapes2d import Shapes2D
+from vislab.datasets.shapes3d import Shapes3D
 from vislab.datasets.source import Rows, Source
 from vislab.errors import VislabError, listing, require, unknown
 from vislab.plugins import import_class
 from vislab.progress import note
 from vislab.splits import Split, load_split
+from vislab.splits.table import Part
 from vislab.storage import PathLike
 
-SOURCES: dict[str, type[Source]] = {"shapes2d": Shapes2D, "folder": Folder}
-Part = Literal["train", "test", "all"]
+SOURCES: dict[str, type[Source]] = {
+    "shapes2d": Shapes2D,
+    "folder": Folder,
+    "shapes3d": Shapes3D,
+    "celeba": CelebA,
+}
+FEW = 20  # test images of a cell, on which a rate of 85% has a 95% interval of about 30 points
 
 
 @dataclass
@@ -26,23 +35,39 @@ class Data:
     split: Split
 
     def rows(self, part: Part = "all", levels: Sequence[int] | None = None) -> Rows:
-        table = self.source.table
-        keep = np.ones_like(table.is_test) if part == "all" else table.is_test == (part == "test")
-        if levels is not None:
-            keep &= np.isin(self.split.levels.ravel()[table.cells], levels)
-        return np.flatnonzero(keep)
+        return self.split.rows(self.source.table, part, levels)
+
+    def counts(self, part: Part) -> Rows:
+        return np.bincount(self.source.table.cells[self.rows(part)], minlength=len(self.split.space))
+
+    def named(self, chosen: NDArray[np.bool_]) -> str:
+        """The first few of these cells, as text."""
+        space, codes = self.split.space, np.argwhere(chosen.reshape(self.split.space.shape))
+        more = f" and {len(codes) - 3} more" if len(codes) > 3 else ""
+        return "; ".join(space.format(space.cell(cell)) for cell in codes[:3]) + more
+
+    def warnings(self) -> list[str]:
+        """What a reader of results on this data must know."""
+        tested, told = self.counts("test"), list(self.source.caveats)
+        if (empty := self.source.table.counts == 0).any():
+            told.append(f"Empty cells, on which nothing can check the judge: {self.named(empty)}.")
+        if (few := (tested < FEW) & ~empty).any():
+            told.append(
+                f"Cells too small to measure on their own, with under {FEW} test images: {self.named(few)}."
+            )
+        return told
 
     def check_trainable(self) -> None:
         """Refuse data on which a split's levels or a judge's score would mean nothing."""
         self.source.verify()
         table, space = self.source.table, self.split.space
-        empty = np.argwhere((self.split.levels == 0) & (table.counts.reshape(space.shape) == 0))
+        empty = (self.split.levels.ravel() == 0) & (self.counts("train") == 0)
         require(
-            not len(empty),
-            f"The split counts {listing((space.format(space.cell(codes)) for codes in empty), 3)} as seen, "
-            "but there is no such image. Add images or hold it out.",
+            not empty.any(),
+            f"The split counts {self.named(empty)} as seen, but that cell is empty: "
+            "there is no such image to train on. Add images or hold it out.",
         )
-        tested = table.labels[table.is_test]
+        tested = table.labels[table.rows("test")]
         for axis, (name, values) in enumerate(space.factors.items()):
             for code in np.setdiff1d(np.arange(len(values)), tested[:, axis]):
                 ids = [table.ids[row] for row in np.flatnonzero(table.labels[:, axis] == code)]
@@ -64,7 +89,7 @@ def open_data(
     if dataset not in SOURCES and "." not in dataset:
         raise unknown("dataset", dataset, SOURCES)
     kind = SOURCES.get(dataset) or import_class(dataset, Source, trust=True)
-    split = None if hold_out else split or kind.default_split
+    usual = None if hold_out or kind.default_split is None else load_split(kind.default_split)
     chosen = split if split is None or isinstance(split, Split) else load_split(split)
 
     parameters = inspect.signature(kind).parameters
@@ -74,16 +99,26 @@ def open_data(
             raise unknown(f"option of {dataset}", name, sorted(set(parameters) - {"root", "space"}))
         wanted = parameters[name].annotation
         require(wanted is not int or type(value) is int, f"{dataset}: {name} must be a whole number.")
+        require(wanted is not bool or type(value) is bool, f"{dataset}: {name} must be true or false.")
+        names = isinstance(value, list | tuple | None) and all(isinstance(item, str) for item in value or ())
+        require(
+            name != "factors" or names or dataset not in SOURCES,
+            f"{dataset}: factors must be a list of names.",
+        )
     if "root" in parameters:
         require(root is not None, f"The dataset {dataset} needs --root, or data.root in a config.")
         arguments["root"] = root
     else:
         require(root is None, f"The dataset {dataset} takes no root. For your own images, use `folder`.")
+    if chosen is None and not arguments.get("factors"):
+        chosen = usual
     if "space" in parameters and chosen is not None:
         arguments["space"] = chosen.space
     source = kind(**arguments)
 
     space = source.table.space
+    if chosen is None and usual is not None and usual.space == space:
+        chosen = usual
     if chosen is None:
         seen = Split.explicit(space, hold_out).levels.ravel() == 0
         if empty := int((seen & (source.table.counts == 0)).sum()):

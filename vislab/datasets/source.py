@@ -1,56 +1,21 @@
 """The interface behind which every dataset stands."""
 
+import shutil
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vislab.splits import FactorSpace
-from vislab.storage import fingerprint
+from vislab.datasets.images import to_floats
+from vislab.errors import require
+from vislab.splits.table import Rows, Table
+from vislab.storage import cached
 
-Rows = NDArray[np.int64]
-TEST_SHARE = 0.2
-
-
-@dataclass
-class Table:
-    """What is known of each item, its pixels aside."""
-
-    space: FactorSpace
-    ids: list[str]
-    labels: NDArray[np.int64]
-    """(items, factors): the position of each value in its factor's list."""
-    exact: dict[str, dict[str, NDArray[np.float32]]] = field(default_factory=dict)
-    """Exact values by factor and name, such as `exact["color"]["r"]`, each of shape (items,)."""
-    dropped: dict[str, int] = field(default_factory=dict)
-    """How many items were left out, by reason."""
-
-    @cached_property
-    def cells(self) -> Rows:
-        """The number of each item's cell."""
-        return np.ravel_multi_index(tuple(self.labels.T), self.space.shape)
-
-    @cached_property
-    def counts(self) -> Rows:
-        """The number of items in each cell."""
-        return np.bincount(self.cells, minlength=len(self.space))
-
-    @cached_property
-    def is_test(self) -> NDArray[np.bool_]:
-        """A fifth of each cell, chosen by id. No generator, tokenizer or judge trains on these."""
-        order = np.lexsort((np.array([fingerprint(item) for item in self.ids]), self.cells))
-        rank = np.empty_like(order)
-        rank[order] = np.arange(len(order)) - (self.counts.cumsum() - self.counts)[self.cells[order]]
-        size = self.counts[self.cells]
-        return (rank < np.ceil(size * TEST_SHARE)) & (size > 1)
-
-    def first_per_cell(self, rows: Rows, count: int) -> Rows:
-        """The first `count` of `rows` in each cell, cell by cell."""
-        rows = rows[np.argsort(self.cells[rows], kind="stable")]
-        return rows[np.arange(len(rows)) - np.searchsorted(self.cells[rows], self.cells[rows]) < count]
+__all__ = ["Rows", "Source", "Stored", "Table"]
 
 
 class Source(ABC):
@@ -61,6 +26,10 @@ class Source(ABC):
     fingerprint: str
     """Changes whenever a pixel or a label does. Caches are keyed by it."""
     default_split: str | None = None
+    photographs: bool = False
+    """Whether its judge is a linear one on a pretrained encoder."""
+    caveats: Sequence[str] = ()
+    """What a reader of any result on these images must know."""
 
     def verify(self) -> None:
         """Refuse files that cannot be read, before anything trains."""
@@ -69,3 +38,37 @@ class Source(ABC):
     @abstractmethod
     def images(self, rows: Rows) -> Tensor:
         """The items at `rows`, as floats from 0 to 1 of shape (rows, 3, image_size, image_size)."""
+
+
+class Stored(Source):
+    """Images that are decoded once, and then mapped from the cache."""
+
+    content: str
+    """Identifies what `decode` writes."""
+    stored_size: int
+
+    @abstractmethod
+    def decode(self, pixels: NDArray[np.uint8]) -> None:
+        """Fill `pixels`, of shape (items, stored_size, stored_size, 3)."""
+
+    @cached_property
+    def pixels(self) -> NDArray[np.uint8]:
+        def build(folder: Path) -> None:
+            shape = (len(self.table.ids), self.stored_size, self.stored_size, 3)
+            (folder / "pixels.npy").unlink(missing_ok=True)
+            require(  # a full disk would end a write to mapped memory without a message
+                shutil.disk_usage(folder).free > np.prod(shape),
+                f"The images need {np.prod(shape) / 1e9:.1f} GB in {folder.parent}. "
+                "Make room, or set VISLAB_CACHE to another disk.",
+            )
+            pixels = np.lib.format.open_memmap(folder / "pixels.npy", "w+", np.uint8, shape)
+            self.decode(pixels)
+            pixels.flush()
+
+        return np.asarray(np.load(cached("images", self.content, build) / "pixels.npy", mmap_mode="r"))
+
+    def images(self, rows: Rows) -> Tensor:
+        return to_floats(self.pixels[rows], self.image_size)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "pixels"}  # a worker maps its own

@@ -69,7 +69,7 @@ def train_judge(source: Source, steps: int) -> LearnedJudge:
     """
     table = source.table
     with seeded(0), autocast(torch.device("cpu"), bf16=False), torch.enable_grad():
-        rows = np.flatnonzero(~table.is_test)
+        rows = table.rows("train")
         rows = rows[torch.randperm(len(rows)).numpy()]
         calibration, rows = np.split(rows, [min(max(len(rows) // 8, 1), 1024)])
         cumulative = torch.from_numpy(1 / table.counts[table.cells[rows]]).cumsum(0)  # cells count equally

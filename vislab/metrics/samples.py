@@ -1,27 +1,46 @@
 """Scoring a labelled folder of samples, whichever model drew them."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from vislab.datasets.folder import Folder
+from vislab.datasets.overview import require_picture, shown_cells
 from vislab.datasets.selection import Data
-from vislab.metrics.scores import source_batches, summarise
+from vislab.errors import require
+from vislab.metrics.copying import PAIRS, save_nearest
+from vislab.metrics.encoders import Encoder
+from vislab.metrics.gallery import Gallery, Pool
+from vislab.metrics.scores import real_ceiling, source_batches, summarise
 from vislab.metrics.store import cached_judges, load_jury
 from vislab.progress import note
 from vislab.storage import PathLike
 
 
-def evaluate_samples(folder: PathLike, data: Data) -> dict[str, Any]:
+def evaluate_samples(
+    folder: PathLike, data: Data, encoder: Encoder | None = None, nearest: Path | None = None
+) -> dict[str, Any]:
     """The folder's labels say which cell each image was meant to show."""
+    if nearest:
+        require(encoder, "The nearest training images are found by an encoder. Name one with --encoder.")
+        require_picture(nearest)
     split = data.split
     samples = Folder(folder, data.source.image_size, space=split.space)
+    table, rows = samples.table, np.arange(len(samples.table.ids))
     data.check_trainable()
     samples.verify()
-    if missing := int((samples.table.counts == 0).sum()):
+    if missing := int((table.counts == 0).sum()):
         note(f"{missing} of {len(split.space)} cells have no samples. Each level averages those that have.")
-    jury = load_jury(cached_judges(data.source))
-    batches = source_batches(samples, np.arange(len(samples.table.ids)), "Judging")
-    scores = jury.scores(split, jury.tally(split, batches))
-    real = jury.ceiling("real", split, source_batches(data.source, data.rows("test"), "Judging real images"))
-    return summarise(split, scores + real) | {"judges": jury.fingerprints}
+    jury = load_jury(cached_judges(data.source, encoder=encoder))
+    scores = jury.scores(split, jury.tally(split, source_batches(samples, rows, "Judging")))
+    scores += real_ceiling(jury, data)
+    about = {"judges": jury.fingerprints, "warnings": data.warnings()}
+    if encoder is None:
+        return summarise(split, scores) | about
+    if nearest:
+        shown = table.first_per_cell(rows[np.isin(table.cells, shown_cells(split, table.cells))], PAIRS)
+        save_nearest(nearest, encoder, data, samples.images(shown), torch.from_numpy(table.cells[shown]))
+    pool = Pool.of(encoder, source_batches(samples, rows, "Encoding samples"))
+    return Gallery.build(encoder, data).summary(split, pool, scores) | about

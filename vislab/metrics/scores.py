@@ -1,18 +1,21 @@
 """From a judge's readings to accuracies per cell and level."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
 
+from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Source
-from vislab.metrics.geometric import GeometricJudge
 from vislab.metrics.judge import Judge
 from vislab.progress import track
 from vislab.splits import Split
+from vislab.storage import cached, fingerprint, read_json, write_json
 
 CORE = ("accuracy", "well_formed_accuracy")
+CEILING_IMAGES = 512  # a cell, at most
 Batch = tuple[Tensor, Tensor]
 """Images, and the number of the cell that each is meant to show."""
 
@@ -25,16 +28,22 @@ class Score(TypedDict):
     n: int
 
 
-class Jury:
-    """A dataset's judges. Where there is a geometric one it leads, and the learned one stands beside it."""
+def classes_of(cells: Tensor, split: Split) -> Tensor:
+    """Cell numbers (n,) to the position of each factor's value (n, factors)."""
+    return torch.stack(torch.unravel_index(cells, split.space.shape), dim=1)
 
-    def __init__(self, learned: Judge, geometric: GeometricJudge | None = None) -> None:
-        self.learned, self.geometric = learned, geometric
-        self.judges = {"": geometric, "learned_": learned} if geometric else {"": learned}
+
+class Jury:
+    """A dataset's judges. A geometric or a linear one leads, and then the learned one stands beside it."""
+
+    def __init__(self, learned: Judge, geometric: Judge | None = None, linear: Judge | None = None) -> None:
+        self.learned, self.geometric, self.linear = learned, geometric, linear
+        leader = geometric or linear
+        self.judges = {"": leader, "learned_": learned} if leader else {"": learned}
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        named = {"geometric": self.geometric, "learned": self.learned}
+        named = {"geometric": self.geometric, "linear": self.linear, "learned": self.learned}
         return {name: judge.fingerprint for name, judge in named.items() if judge}
 
     def metrics(self, split: Split) -> list[str]:
@@ -45,7 +54,7 @@ class Jury:
         """(cells, 1 + metrics): images judged, then the hits of each metric. Tallies can be added."""
         counts = torch.zeros(len(split.space), 1 + len(self.metrics(split)), dtype=torch.int64)
         for images, cells in batches:
-            wanted = torch.stack(torch.unravel_index(cells, split.space.shape), dim=1)
+            wanted = classes_of(cells, split)
             readings = [judge.read(images.cpu()) for judge in self.judges.values()]
             hits = [torch.ones_like(cells)]
             for reading in readings:
@@ -63,9 +72,9 @@ class Jury:
         ]
 
     def ceiling(self, name: str, split: Split, batches: Iterable[Batch]) -> list[Score]:
-        """The overall scores of real or reconstructed images, as metrics that start with `name`."""
+        """The scores of real or reconstructed images, as metrics that start with `name`."""
         scores = self.scores(split, self.tally(split, batches))
-        return [{**s, "metric": f"{name}_{s['metric']}"} for s in scores if "." not in s["metric"]]
+        return [{**score, "metric": f"{name}_{score['metric']}"} for score in scores]
 
 
 def batch_size(image_size: int) -> int:
@@ -78,6 +87,18 @@ def source_batches(source: Source, rows: Rows, label: str) -> Iterator[Batch]:
     for start in track(range(0, len(rows), size), label):
         part = rows[start : start + size]
         yield source.images(part), torch.from_numpy(source.table.cells[part])
+
+
+def real_ceiling(jury: Jury, data: Data) -> list[Score]:
+    """How the judges score real images that nothing trained on. It is computed once."""
+    rows = data.source.table.some_per_cell("test", CEILING_IMAGES)
+
+    def build(folder: Path) -> None:
+        batches = source_batches(data.source, rows, "Judging real images")
+        write_json(folder / "real.json", jury.ceiling("real", data.split, batches))
+
+    key = fingerprint(jury.fingerprints, data.source.fingerprint, data.split.fingerprint, rows.tolist())
+    return read_json(cached("ceilings", key, build) / "real.json")
 
 
 def summarise(split: Split, scores: Iterable[Score]) -> dict[str, Any]:

@@ -5,8 +5,11 @@ from pathlib import Path
 
 from vislab.datasets.shapes2d import Shapes2D
 from vislab.datasets.source import Source
+from vislab.errors import require
+from vislab.metrics.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.geometric import GeometricJudge
 from vislab.metrics.learned import LearnedJudge, train_judge
+from vislab.metrics.linear import LinearJudge, train_linear_judge
 from vislab.metrics.scores import Jury
 from vislab.runtime import load_tensors, save_tensors, seeded
 from vislab.storage import cached, fingerprint
@@ -15,18 +18,32 @@ JUDGE_STEPS = 1500
 RECIPE = 1  # raise it whenever a judge's training or thresholds change, so that caches are rebuilt
 
 
-def cached_judges(source: Source, steps: int = JUDGE_STEPS) -> Path:
+def encoder_for(source: Source, name: str | None, size: int | None) -> Encoder | None:
+    """The encoder that was asked for. Photographs cannot be judged without one."""
+    name = name or (DEFAULT_ENCODER if source.photographs else None)
+    require(name or not size, "A size for the encoder needs an encoder. Name one.")
+    return Encoder.find(name, source.image_size, size) if name else None
+
+
+def judges_key(source: Source, steps: int, encoder: Encoder | None) -> str:
+    linear = [asdict(encoder)] if encoder and source.photographs else []
+    return fingerprint(RECIPE, source.fingerprint, steps, *linear)
+
+
+def cached_judges(source: Source, steps: int = JUDGE_STEPS, encoder: Encoder | None = None) -> Path:
     """The file that holds the judges of a dataset."""
 
     def build(folder: Path) -> None:
         judge = train_judge(source, steps)
-        learned = {"shape": judge.shape, "image_size": judge.image_size}
-        geometric = asdict(GeometricJudge()) if type(source) is Shapes2D else None
-        save_tensors(
-            folder / "judge.pt", {"learned": learned, "state": judge.state_dict(), "geometric": geometric}
-        )
+        content = {
+            "learned": {"shape": judge.shape, "image_size": judge.image_size},
+            "state": judge.state_dict(),
+            "geometric": asdict(GeometricJudge()) if type(source) is Shapes2D else None,
+            "linear": asdict(train_linear_judge(source, encoder)) if encoder and source.photographs else None,
+        }
+        save_tensors(folder / "judge.pt", content)
 
-    return cached("judges", fingerprint(RECIPE, source.fingerprint, steps), build) / "judge.pt"
+    return cached("judges", judges_key(source, steps, encoder), build) / "judge.pt"
 
 
 def load_jury(path: Path) -> Jury:
@@ -34,4 +51,9 @@ def load_jury(path: Path) -> Jury:
     with seeded(0):
         learned = LearnedJudge(**stored["learned"])
     learned.load_state_dict(stored["state"])
-    return Jury(learned, GeometricJudge(**stored["geometric"]) if stored["geometric"] else None)
+    geometric, linear = stored["geometric"], stored.get("linear")
+    return Jury(
+        learned,
+        GeometricJudge(**geometric) if geometric else None,
+        LinearJudge(**linear | {"encoder": Encoder(**linear["encoder"])}) if linear else None,
+    )

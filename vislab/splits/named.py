@@ -1,8 +1,11 @@
 """The splits that have names."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from vislab.errors import unknown
+from vislab.splits import celeba, shapes3d
 from vislab.splits.space import FactorSpace
 from vislab.splits.split import Split, read_manifest
 from vislab.storage import PathLike
@@ -18,13 +21,24 @@ CORNERS = {
     "shapes2d-large-blue-circle": "shape=triangle,color=red,size=small",
     "shapes2d-small-red-circle": "shape=triangle,color=blue,size=large",
 }
+NAMED: dict[str, Callable[[], Split]] = {
+    **{name: partial(Split.corner, SHAPES2D, cell) for name, cell in CORNERS.items()},
+    "shapes3d": partial(
+        Split.threshold, shapes3d.SPACE, {"object_hue": 6, "shape": ["sphere"], "scale": 6}, 1
+    ),
+    "shapes3d-dev": partial(
+        Split.threshold, shapes3d.SPACE, {"object_hue": range(4), "shape": ["cube"], "scale": range(2)}, 1
+    ),
+    "celeba": partial(Split.corner, celeba.SPACE, "gender=female,hair=black,smiling=yes"),
+    "celeba-dev": partial(Split.corner, celeba.SPACE, "gender=male,hair=black,smiling=no"),
+}
 
 
 def load_split(name: PathLike) -> Split:
     """A split by its name, or from a manifest file."""
-    if isinstance(name, str) and name in CORNERS:
-        return Split.corner(SHAPES2D, CORNERS[name])
+    if isinstance(name, str) and name in NAMED:
+        return NAMED[name]()
     path = Path(name).expanduser()
     if not path.is_file():
-        raise unknown("split or manifest file", str(name), CORNERS)
+        raise unknown("split or manifest file", str(name), NAMED)
     return read_manifest(path)

@@ -8,8 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.errors import VislabError, require
+from vislab.errors import VislabError, require, unknown
+from vislab.splits import celeba, celeba_files, shapes3d
 from vislab.splits.space import Cell, CellLike, FactorSpace
+from vislab.splits.table import Part, Rows, Table
 from vislab.storage import PathLike, fingerprint, read_json, write_text
 
 MANIFEST_FORMAT = 1
@@ -93,6 +95,35 @@ class Split:
         if level is None:
             return self.space.cells()
         return [self.space.cell(codes) for codes in np.argwhere(self.levels == level)]
+
+    def rows(self, table: Table, part: Part = "all", levels: Sequence[int] | None = None) -> Rows:
+        rows = table.rows(part)
+        return rows if levels is None else rows[np.isin(self.levels.ravel()[table.cells[rows]], levels)]
+
+    def ids(
+        self,
+        dataset: str,
+        root: PathLike | None = None,
+        *,
+        levels: Sequence[int] | None = None,
+        part: Part = "all",
+    ) -> list[str]:
+        """The items of `shapes3d` or `celeba` at these levels. It reads their labels, and no image.
+
+        CelebA's ids are file names. Shapes3D's are row numbers, without a root those of the original file.
+        """
+        if dataset == "shapes3d":
+            table, _ = shapes3d.read_table(
+                None if root is None else shapes3d.find_file(root), space=self.space
+            )
+        elif dataset != "celeba":
+            raise unknown("dataset with ids of its own", dataset, ["shapes3d", "celeba"])
+        elif root is None:
+            raise VislabError("CelebA's ids need a root: the folder that holds its attributes.")
+        else:
+            annotations = celeba_files.read_annotations(root, celeba_files.survey(root)[0])
+            table, _ = celeba.read_table(annotations, space=self.space)
+        return [table.ids[row] for row in self.rows(table, part, levels)]
 
     @property
     def fingerprint(self) -> str:

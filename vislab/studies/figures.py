@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image
 
+from vislab.datasets.overview import HELD_OUT, SHEET_ROWS, shown_cells
 from vislab.splits import load_split
 from vislab.storage import atomic
 from vislab.studies.tables import level_name
 from vislab.training.folder import RunFolder
 
-HELD_OUT = "#b3400a"
 SHOWN_SAMPLES = 8
 
 
@@ -31,24 +31,22 @@ class Strip:
 
 
 def strips(folder: RunFolder, results: pd.DataFrame) -> list[Strip]:
-    """A run's samples by level. `results` holds that run's rows."""
+    """A run's samples of a few cells of each level. `results` holds that run's rows."""
     split = load_split(folder / "split.json")
-    files = sorted((folder / "samples").glob("*.png"))
+    files, cells = sorted((folder / "samples").glob("*.png")), split.cells()
     last = results[(results.metric == "accuracy") & (results.step == results.step.max())]
     accuracy = dict(zip(last.cell, last.value, strict=True))
-    labels = pd.read_csv(folder / "samples" / "metadata.csv", dtype=str, keep_default_na=False).iloc[:, 1:]
-    per_cell = len(files) // len(labels.drop_duplicates())
-    shown = min(per_cell, SHOWN_SAMPLES)
-    made = [
+    drawn = min(len(cells), SHEET_ROWS)
+    by_cell = np.array(files, dtype=object).reshape(drawn, -1)[:, :SHOWN_SAMPLES]
+    return [
         Strip(
-            cell,
-            split.level(cell),
-            np.hstack([np.asarray(Image.open(file)) for file in files[start : start + shown]]),
-            accuracy[split.space.format(cell)],
+            cells[number],
+            split.level(cells[number]),
+            np.hstack([np.asarray(Image.open(file)) for file in by_cell[number]]),
+            accuracy[split.space.format(cells[number])],
         )
-        for start, cell in zip(range(0, len(files), per_cell), split.cells(), strict=False)
+        for number in shown_cells(split, range(drawn))
     ]
-    return sorted(made, key=lambda strip: strip.level)
 
 
 def save(figure: Figure, stem: Path) -> None:

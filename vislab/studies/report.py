@@ -2,22 +2,27 @@
 
 import base64
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 from PIL import Image
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from vislab.storage import write_text
-from vislab.studies import figures
-from vislab.studies.results import read_csv, read_description, run_folders, write_csv
+from vislab.splits import load_split
+from vislab.storage import read_json, write_text
+from vislab.studies import figures, maps
+from vislab.studies.results import QUALITY, read_csv, read_description, run_folders, write_csv
 from vislab.studies.statistics import by_level, per_seed
-from vislab.studies.tables import tables
+from vislab.studies.tables import quality_table, tables
 
 GALLERY_ARMS, GALLERY_CELLS = 6, 40  # the most that `figures/samples.png` shows
+MAP_CELLS = 2000  # the most that a figure of every cell shows
 
 
 def write_report(study: Path) -> None:
@@ -30,40 +35,61 @@ def write_report(study: Path) -> None:
     seeds = per_seed(levels)
     write_csv(study / "summary.csv", seeds.round(4))
     made = tables(seeds, arms, [claim for claim in about["compare"] if {claim[0], claim[2]} <= set(arms)])
+    if (study / "quality.csv").exists():
+        made.append(quality_table(read_csv(study / "quality.csv", QUALITY), arms))
+    warnings = about.get("warnings", [])
     for table in made:
-        write_text(study / "figures" / f"{table.name}.tex", table.latex())
+        write_text(study / "figures" / f"{table.name}.tex", table.latex(warnings))
     figures.save(figures.curves(levels, arms), study / "figures" / "accuracy")
 
     shown: dict[str, dict[str, Any]] = {}
     for arm in arms:
         for _, seed, folder in run_folders(study, arm):
             rows = results[(results.arm == arm) & (results.seed == seed)]
-            if len(rows) and (folder / "samples" / "metadata.csv").exists():
+            if len(rows) and folder.finished and (folder / "samples" / "metadata.csv").exists():
                 shown[arm] = {"seed": seed, "strips": figures.strips(folder, rows), **folder.provenance()}
+                shown[arm] |= {"folder": folder, "result": read_json(folder / "result.json")}
                 break
-    if shown:
-        split = next(iter(shown.values()))["fingerprints"]["split"]
-        alike = [arm for arm, run in shown.items() if run["fingerprints"]["split"] == split][:GALLERY_ARMS]
-        figures.save(
-            figures.gallery({arm: shown[arm]["strips"][-GALLERY_CELLS:] for arm in alike}),
-            study / "figures" / "samples",
-        )
+    pictures = {"accuracy": study / "figures" / "accuracy.png"}
+    for name, figure in _figures_of_runs(shown, results):
+        figures.save(figure, study / "figures" / name)
+        pictures[name] = study / "figures" / f"{name}.png"
 
     templates = Environment(
         loader=PackageLoader("vislab.studies", "."), autoescape=True, undefined=StrictUndefined
     )
     templates.filters["data_url"] = _data_url
-    curves = study / "figures" / "accuracy.png"
-    write_text(
-        study / "report.html",
-        templates.get_template("report.html").render(about=about, tables=made, curves=curves, runs=shown),
-    )
+    content = {"about": about, "warnings": warnings, "tables": made, "pictures": pictures, "runs": shown}
+    write_text(study / "report.html", templates.get_template("report.html").render(content))
 
     terminal = Table(*made[0].header, title="Accuracy in %", title_justify="left")
     for row in made[0].rows:
         terminal.add_row(*map(Text, row))
     Console(width=None if Console().is_terminal else 160).print(terminal)
-    print(f"Report: {study / 'report.html'}")
+    print(*warnings, f"Report: {study / 'report.html'}", sep="\n")
+
+
+def _figures_of_runs(shown: dict[str, dict[str, Any]], results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+    """Of the first few arms that have the first one's split."""
+    if not shown:
+        return
+    first = next(iter(shown.values()))
+    alike = [
+        arm for arm, run in shown.items() if run["fingerprints"]["split"] == first["fingerprints"]["split"]
+    ]
+    runs, split = (
+        {arm: shown[arm] for arm in alike[:GALLERY_ARMS]},
+        load_split(first["folder"] / "split.json"),
+    )
+    yield "samples", figures.gallery({arm: run["strips"][-GALLERY_CELLS:] for arm, run in runs.items()})
+    if len(split.space) > MAP_CELLS:
+        return
+    if len(split.space) > len(first["strips"]):
+        yield "cells", maps.accuracy_by_cell(split, results, list(runs))
+    if retrieved := {
+        arm: run["result"]["retrieval"] for arm, run in runs.items() if "retrieval" in run["result"]
+    }:
+        yield "retrieval", maps.retrieval(split, retrieved)
 
 
 def _data_url(image: Any) -> str:

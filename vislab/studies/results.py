@@ -1,7 +1,7 @@
 """A study folder's files: its description, its runs, and `results.csv`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ COLUMNS = {
     "value": float,
     "n": int,
 }
+QUALITY = {"arm": str, "seed": int, "level": int, "encoder": str, "metric": str, "value": float, "n": int}
 
 
 def read_description(study: Path) -> dict[str, Any]:
@@ -55,18 +56,43 @@ def read_csv(path: Path, columns: dict[str, type] = COLUMNS) -> pd.DataFrame:
 
 
 def collect(study: Path) -> bool:
-    """Write `results.csv` from all finished runs, and say whether there are any.
+    """Write `results.csv` and `quality.csv` from all finished runs, and say whether there are any."""
+    _gather(study / "quality.csv", QUALITY, ["level", "metric"], _quality)
+    return _gather(study / "results.csv", COLUMNS, ["step", "cell", "metric"], _measurements)
 
-    A run's ceilings stand at its last step. The rows of a run whose folder was removed stay.
-    """
-    earlier = read_csv(study / "results.csv") if (study / "results.csv").exists() else None
-    tables = {} if earlier is None else dict(list(earlier.groupby(["arm", "seed"])))
-    for arm, seed, folder in run_folders(study):
-        if folder.finished:
-            measured = read_csv(folder / "metrics.csv", dict(list(COLUMNS.items())[2:]))
-            ceilings = pd.DataFrame(read_json(folder / "ceilings.json")).assign(step=measured.step.max())
-            tables[arm, seed] = pd.concat([measured, ceilings]).assign(arm=arm, seed=seed)
+
+def _gather(
+    path: Path, columns: dict[str, type], order: list[str], rows_of: Callable[[RunFolder], pd.DataFrame]
+) -> bool:
+    """The rows of a run whose folder was removed stay."""
+    tables = dict(list(read_csv(path, columns).groupby(["arm", "seed"]))) if path.exists() else {}
+    for arm, seed, folder in run_folders(path.parent):
+        if folder.finished and len(rows := rows_of(folder)):
+            tables[arm, seed] = rows.assign(arm=arm, seed=seed)
     if tables:
-        table = pd.concat(tables.values())[list(COLUMNS)]
-        write_csv(study / "results.csv", table.sort_values(["arm", "seed", "step", "cell", "metric"]))
+        write_csv(path, pd.concat(tables.values())[list(columns)].sort_values(["arm", "seed", *order]))
     return bool(tables)
+
+
+def _measurements(folder: RunFolder) -> pd.DataFrame:
+    """What is measured once, the ceilings and retrieval, stands at the last step."""
+    measured = read_csv(folder / "metrics.csv", dict(list(COLUMNS.items())[2:]))
+    retrieved = read_json(folder / "result.json").get("retrieval", {}).get("scores", [])
+    once = pd.DataFrame(read_json(folder / "ceilings.json") + retrieved)
+    return pd.concat([measured, once.assign(step=measured.step.max())])
+
+
+def _quality(folder: RunFolder) -> pd.DataFrame:
+    result = read_json(folder / "result.json")
+    return pd.DataFrame(
+        {
+            "level": int(level),
+            "encoder": result["encoder"]["label"],
+            "metric": name,
+            "value": value,
+            "n": of["n"],
+        }
+        for level, of in result.get("quality", {}).items()
+        for name, value in of.items()
+        if name != "n"
+    )

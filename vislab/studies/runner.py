@@ -15,7 +15,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from vislab.datasets.selection import Data
 from vislab.errors import VislabError, listing, require
-from vislab.metrics.store import cached_judges
+from vislab.metrics.store import cached_judges, judges_key
 from vislab.progress import note
 from vislab.storage import exclusive, fingerprint, require_empty, write_json
 from vislab.studies.results import STUDY_FORMAT, collect, read_description, run_folders
@@ -100,7 +100,7 @@ def tasks_for(jobs: Plan) -> list[Task]:
         if isinstance(job.tokenizer, Job):
             name = f"tokenizer of {task.name}"
             task.needs.append(shared.setdefault(job.tokenizer.key, Task(name, partial(_tokenizer, sent))))
-        judge = fingerprint(job.data.source.fingerprint, job.model["evaluation"]["judge_steps"])
+        judge = judges_key(job.data.source, job.model["evaluation"]["judge_steps"], job.encoder)
         task.needs.append(shared.setdefault(judge, Task("judge", partial(_judge, sent))))
     return [*shared.values(), *runs]
 
@@ -123,7 +123,7 @@ def _tokenizer(job: Job) -> None:
 
 
 def _judge(job: Job) -> None:
-    cached_judges(job.data.source, job.model["evaluation"]["judge_steps"])
+    cached_judges(job.data.source, job.model["evaluation"]["judge_steps"], job.encoder)
 
 
 def _fit(job: Job, checkpoint: Path | None) -> None:
@@ -142,10 +142,18 @@ def run_study(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
     from vislab.studies.report import write_report
 
     with exclusive(out):
-        earlier = read_description(out)["arms"] if (out / "study.json").exists() else []
-        about = {"name": study.name, "description": study.description, "compare": study.compare}
-        arms = list(dict.fromkeys([*earlier, *study.arms]))
-        write_json(out / "study.json", {"format_version": STUDY_FORMAT, **about, "arms": arms})
+        earlier = read_description(out) if (out / "study.json").exists() else {}
+        warnings = [warning for job in jobs.values() for warning in job.data.warnings()]
+        about: dict[str, Any] = {
+            "name": study.name,
+            "description": study.description,
+            "compare": study.compare,
+        }
+        for key, added in (("arms", study.arms), ("warnings", warnings)):
+            about[key] = list(dict.fromkeys([*earlier.get(key, []), *added]))
+        write_json(out / "study.json", {"format_version": STUDY_FORMAT, **about})
+        for warning in about["warnings"]:
+            note(warning)
         done = sum(job.folder.finished for job in jobs.values())
         note(f"Study {study.name}: {len(jobs)} runs, of which {done} are finished.")
         failed = launch(tasks_for(jobs))

@@ -35,6 +35,11 @@ class Estimate(NamedTuple):
         mean, low, high = (format(100 * float(np.clip(value, floor, 1)), form) for value in self[:3])
         return f"{mean} [{low}, {high}]" if interval and self.n > 1 else mean
 
+    def plain(self) -> str:
+        """As `12.3 [10.1, 14.5]`, for a figure that is no rate."""
+        mean, low, high = (f"{value:.4g}" for value in self[:3])
+        return f"{mean} [{low}, {high}]" if self.n > 1 else mean
+
 
 def verdict(difference: Estimate, relation: str) -> str:
     """Judge the claim `a > b` or `a = b` by the interval of a - b."""

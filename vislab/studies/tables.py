@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from vislab.metrics.gallery import RETRIEVAL
 from vislab.metrics.scores import CORE
 from vislab.studies.statistics import TRAINED, Estimate, paired, values, verdict
 
+IMAGES = [("samples", ""), ("real images", "real_"), ("reconstructions", "reconstruction_")]
 LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -27,7 +29,7 @@ class TextTable:
     header: list[str]
     rows: list[list[str]]
 
-    def latex(self) -> str:
+    def latex(self, warnings: Sequence[str] = ()) -> str:
         """A tabular for the package booktabs."""
 
         def line(cells: list[str]) -> str:
@@ -38,7 +40,8 @@ class TextTable:
 
         opening = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
         body = [r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"]
-        return "\n".join([f"% {self.caption}", opening, *body, r"\end{tabular}", ""])
+        comments = ["% " + " ".join(text.split()) for text in (self.caption, *warnings)]
+        return "\n".join([*comments, opening, *body, r"\end{tabular}", ""])
 
 
 def level_name(level: int) -> str:
@@ -71,7 +74,6 @@ def tables(seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[s
         judged = [text for gap in both for text in (gap.percent(signed=True), verdict(gap, relation))]
         return [f"{first} {relation} {second}", str(level), str(both[0].n), *judged]
 
-    ceilings = [("real images", "real_"), ("reconstructions", "reconstruction_")]
     made = [
         TextTable(
             "accuracy",
@@ -104,14 +106,46 @@ def tables(seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[s
             "Accuracy / well formed, in %, of real images that nothing trained on, and of their "
             "reconstructions. A generator cannot be expected to pass what its tokenizer reaches.",
             ["Arm", "Images", *names],
-            [[arm, label, *means(arm, prefix)] for arm in arms for label, prefix in ceilings],
+            [[arm, label, *means(arm, prefix)] for arm in arms for label, prefix in IMAGES[1:]],
+        ),
+        TextTable(
+            "retrieval",
+            "Retrieval accuracy",
+            "Images whose nearest real image is of the cell that was asked for, in %. Distances are cosine, "
+            "and the gallery has equally many of each cell. Real images and reconstructions are ceilings.",
+            ["Arm", "Images", *names],
+            [
+                [arm, label, *row(arm, prefix + RETRIEVAL)]
+                for arm in arms
+                for label, prefix in IMAGES
+                if estimate(arm, 0, RETRIEVAL).n
+            ],
         ),
         TextTable(
             "learned_judge",
             "The learned judge",
-            "Accuracy / well formed, in %, of the same samples. The other tables use the geometric judge.",
+            "Accuracy / well formed, in %, of the same samples. The other tables use the main judge.",
             ["Arm", *names],
             [[arm, *means(arm, "learned_")] for arm in arms if "learned_accuracy" in seeds],
         ),
     ]
     return [table for table in made if table.rows]
+
+
+def quality_table(quality: pd.DataFrame, arms: Sequence[str]) -> TextTable:
+    def distance(its: pd.DataFrame, name: str) -> list[str]:
+        samples, *floors = (Estimate.of(its.value[its.metric == p + name].tolist()) for _, p in IMAGES)
+        return [samples.plain(), " / ".join(f"{floor.mean:.4g}" for floor in floors)]
+
+    return TextTable(
+        "quality",
+        "Image quality",
+        "Distances of samples to real test images, in the encoder's features. Lower is better. The floors "
+        "are those of as many other real images / their reconstructions. Few images inflate Fréchet's.",
+        ["Arm", "Level", "Encoder", "Images", "Fréchet", "Floors", "Kernel", "Floors"],
+        [
+            [arm, str(level), encoder, str(its.n.min()), *distance(its, "frechet"), *distance(its, "kernel")]
+            for arm in arms
+            for (level, encoder), its in quality[quality.arm == arm].groupby(["level", "encoder"])
+        ],
+    )

@@ -16,6 +16,7 @@ from typing import Any, cast
 
 from vislab import progress
 from vislab.errors import VislabError
+from vislab.plugins import import_extra
 
 
 @dataclass(eq=False)
@@ -140,12 +141,7 @@ def run_local(tasks: Sequence[Task], workers: int | None, threads: int) -> list[
 
 def run_slurm(tasks: Sequence[Task], options: Mapping[str, Any], threads: int, logs: Path) -> list[str]:
     """Submit each task as a Slurm job once its needs are met, and wait for all of them."""
-    try:
-        import submitit
-    except ImportError:
-        raise VislabError(
-            'Slurm needs an extra. In vislab\'s folder, run: pip install ".[cluster]"'
-        ) from None
+    submitit = import_extra("submitit", "cluster")
     outcomes = Outcomes(tasks)
     running: dict[Task, Any] = {}
     try:

@@ -26,6 +26,7 @@ FREE = (
     "model.every",
     "model.evaluation.",
 )
+JUDGING = ("judge_steps", "encoder", "encoder_size", "gallery")  # but for these: a run keeps its judges
 
 
 def assemble(job: Job) -> Any:
@@ -86,9 +87,7 @@ def origin_of(checkpoint: Path, job: Job, fitting: bool) -> RunFolder:
         origin.started, f"{checkpoint} is not in a run folder's `checkpoints`, so its tokenizer is missing."
     )
     changed = differences(stored["settings"], job.settings)
-    fixed = {
-        key: pair for key, pair in changed.items() if not key.startswith(FREE) or key.endswith("judge_steps")
-    }
+    fixed = {key: pair for key, pair in changed.items() if not key.startswith(FREE) or key.endswith(JUDGING)}
     require(not fixed, f"{checkpoint} is from another kind of run: {explain(fixed)}.")
     step = stored["global_step"]
     require(not fitting or step <= job.steps, f"{checkpoint} is at step {step}, past trainer.max_steps.")

@@ -2,10 +2,9 @@
 
 import copy
 import shutil
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,8 @@ from vislab.datasets.folder import write_folder
 from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.source import Rows, Table
 from vislab.errors import require, require_positive
-from vislab.metrics.scores import CORE, Score
+from vislab.metrics.gallery import Gallery
+from vislab.metrics.scores import CORE, Score, classes_of, summarise
 from vislab.metrics.store import JUDGE_STEPS, cached_judges, load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.conditioning import Condition
@@ -40,15 +40,21 @@ class Evaluation:
         samples: Samples of each cell in an evaluation during training.
         final_samples: Samples of each cell after the last step.
         judge_steps: Training steps of the learned judge.
+        encoder: A pretrained encoder for retrieval accuracy and quality, and for the judge of photographs.
+        encoder_size: Side of the images that it is shown. By default about twice theirs.
+        gallery: Real images and samples of each cell that it compares. By default 128.
     """
 
     every: int = 250
     samples: int = 64
     final_samples: int = 512
     judge_steps: int = JUDGE_STEPS
+    encoder: str | None = None
+    encoder_size: int | None = None
+    gallery: int | None = None
 
     def __post_init__(self) -> None:
-        require_positive("evaluation", **vars(self))
+        require_positive("evaluation", **vars(self) | {"encoder": None})
 
 
 class TrainGenerator(Trainable):
@@ -90,6 +96,7 @@ class TrainGenerator(Trainable):
         its, size = tokenizer.image_size, job.data.source.image_size
         require(its == size, f"The tokenizer is for images of side {its}, and the dataset's have {size}.")
         self.built(job, tokenizer.space()).check(self.sampling)
+        require(job.encoder or not self.evaluation.gallery, "model.evaluation.gallery needs an encoder.")
 
     def prepare(self, job: Job, tokenizer: RunFolder | None, origin: RunFolder | None) -> None:
         self.job, self.rows, data = job, job.data.rows("train", levels=[0]), job.data
@@ -99,7 +106,7 @@ class TrainGenerator(Trainable):
         frozen.to(self.trainer.strategy.root_device)
         raw = inputs.cached_tokens(frozen, self.tokenizer_spec, data, self.rows)
         steps = self.evaluation.judge_steps
-        self.judges = origin / "judge.pt" if origin else cached_judges(data.source, steps)
+        self.judges = origin / "judge.pt" if origin else cached_judges(data.source, steps, job.encoder)
         jury = load_jury(self.judges)
         if origin:
             ceilings = read_json(home / "ceilings.json")
@@ -116,6 +123,11 @@ class TrainGenerator(Trainable):
         self.ema = copy.deepcopy(self.generator).eval().requires_grad_(False)
         bf16, final = "bf16" in self.trainer.precision, self.evaluation.final_samples
         self.run = Run(self.ema, frozen, jury, data.split, ceilings, self.sampling, job.seed, final, bf16)
+        self.run.warnings = data.warnings()
+        if job.encoder and origin:
+            self.run.gallery = Gallery.load(origin / "gallery.pt")
+        elif job.encoder:
+            self.run.gallery = Gallery.build(job.encoder, data, self.evaluation.gallery, self.run.reconstruct)
 
     def write_inputs(self, folder: RunFolder) -> None:
         job, run = self.job, self.run
@@ -124,6 +136,9 @@ class TrainGenerator(Trainable):
         with atomic(folder / "judge.pt") as scratch:
             shutil.copyfile(self.judges, scratch)
         write_json(folder / "ceilings.json", run.ceilings)
+        if run.gallery:
+            run.gallery.save(folder / "gallery.pt")
+            folder.record(encoder=asdict(run.gallery.encoder))
         exact = not self.parts[2].quantised and job.data.source.table.exact
         folder.record(
             fingerprints={
@@ -132,6 +147,7 @@ class TrainGenerator(Trainable):
                 "judges": run.jury.fingerprints,
             },
             conditioning="exact" if exact else "quantised",
+            warnings=run.warnings,
             tokenizer=self.tokenizer_quality,
             tokenizer_saw_held_out=self.tokenizer_saw_held_out(),
             parameters=sum(weight.numel() for weight in self.generator.parameters() if weight.requires_grad),
@@ -171,7 +187,7 @@ class TrainGenerator(Trainable):
         return run.jury.scores(run.split, trainer.strategy.reduce(tally.to(self.device), reduce_op="sum"))
 
     def headline(self, measured: list[Score]) -> dict[str, float]:
-        levels = self.run.summary(measured)["levels"]
+        levels = summarise(self.run.split, measured)["levels"]
         return {
             f"level{level}/{metric}": values[metric] for level, values in levels.items() for metric in CORE
         }
@@ -193,11 +209,13 @@ class TrainGenerator(Trainable):
         space = self.run.split.space
         numbers = range(n * min(len(space), SHEET_ROWS))
         images, cells = map(torch.cat, zip(*self.run.draw(numbers, n, self.run.seed), strict=True))
-        labels = np.stack(np.unravel_index(cells.numpy(), space.shape), axis=1)
+        labels = classes_of(cells, self.run.split).numpy()
         shutil.rmtree(folder / name, ignore_errors=True)
         write_folder(folder / name, Table(space, list(map(str, numbers)), labels), images)
         save_sheet(folder / f"{name}.png", self.run.split, images, cells.tolist())
 
     def finish(self, folder: RunFolder) -> dict[str, Any]:
         self.write_samples(folder, "samples", SHEET_COLUMNS)
-        return self.run.summary(self.history[self.job.steps])
+        if self.run.gallery:
+            self.run.save_nearest(folder / "nearest.png", self.job.data)
+        return self.run.summary(self.history[self.job.steps], self.run.final_samples, self.run.seed)

@@ -7,13 +7,11 @@ import torch
 
 from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Table
-from vislab.metrics.scores import Jury, Score, source_batches
+from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, real_ceiling, source_batches
 from vislab.models.conditioning import Condition
 from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
 from vislab.storage import cached, fingerprint
 from vislab.tokenizers import Tokenizer
-
-CEILING_IMAGES = 512  # a cell, at most
 
 
 def exact_numbers(table: Table) -> list[int]:
@@ -41,10 +39,9 @@ def cached_tokens(tokenizer: Tokenizer, spec: object, data: Data, rows: Rows) ->
 
 def ceilings(jury: Jury, tokenizer: Tokenizer, data: Data) -> list[Score]:
     """How the judges score real images that nothing trained on, and those images' reconstructions."""
-    rows = data.source.table.first_per_cell(data.rows("test"), CEILING_IMAGES)
+    rows = data.source.table.some_per_cell("test", CEILING_IMAGES)
     rebuilt = (
         (tokenizer.reconstruct(images.to(tokenizer.mean.device)), cells)
         for images, cells in source_batches(data.source, rows, "Judging reconstructions")
     )
-    real = jury.ceiling("real", data.split, source_batches(data.source, rows, "Judging real images"))
-    return real + jury.ceiling("reconstruction", data.split, rebuilt)
+    return real_ceiling(jury, data) + jury.ceiling("reconstruction", data.split, rebuilt)

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from vislab.datasets.selection import Data, open_data
+from vislab.metrics.encoders import Encoder
+from vislab.metrics.store import encoder_for
 from vislab.plugins import instantiate
 from vislab.storage import fingerprint
 from vislab.tokenizers import Tokenizer
@@ -59,6 +61,12 @@ class Job:
         if key not in self.opened:
             self.opened[key] = open_data(*named)
         return self.opened[key]
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        """Of a generator's evaluation."""
+        of = self.model["evaluation"]
+        return encoder_for(self.data.source, of.get("encoder"), of.get("encoder_size"))
 
     @cached_property
     def settings(self) -> dict[str, Any]:

@@ -9,8 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vislab.datasets.overview import shown_cells
+from vislab.datasets.selection import Data
 from vislab.errors import require, require_positive, unknown
-from vislab.metrics.scores import Batch, Jury, Score, batch_size, summarise
+from vislab.metrics.copying import PAIRS, save_nearest
+from vislab.metrics.gallery import Gallery, Pool
+from vislab.metrics.scores import Batch, Jury, Score, batch_size, classes_of, summarise
 from vislab.metrics.store import load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.generator import Generator
@@ -37,6 +41,8 @@ class Run:
     seed: int
     final_samples: int
     bf16: bool
+    gallery: Gallery | None = None
+    warnings: Sequence[str] = ()
 
     def sample(self, factors: CellLike, n: int = 16, seed: int = 0, **sampling: Any) -> Tensor:
         """Images (n, 3, size, size) from 0 to 1, on the CPU. Keywords replace fields of `Sampling`.
@@ -54,10 +60,28 @@ class Run:
         require_positive("evaluate", n=n)
         n, seed = n or self.final_samples, self.seed if seed is None else seed
         tally = self.jury.tally(self.split, self.draw(range(n * len(self.split.space)), n, seed, sampling))
-        return self.summary(self.jury.scores(self.split, tally))
+        return self.summary(self.jury.scores(self.split, tally), n, seed, sampling)
 
-    def summary(self, scores: list[Score]) -> dict[str, Any]:
-        return summarise(self.split, scores + self.ceilings) | {"judges": self.jury.fingerprints}
+    def summary(
+        self, scores: list[Score], n: int, seed: int, changes: dict[str, Any] | None = None
+    ) -> dict[str, Any]:
+        """The scores of n samples a cell, with the ceilings and what the gallery says of the first few."""
+        scores = scores + self.ceilings if scores else []
+        about = {"judges": self.jury.fingerprints, "warnings": list(self.warnings)}
+        if self.gallery is None:
+            return summarise(self.split, scores) | about
+        n = min(n, self.gallery.per_cell)
+        pool = Pool.of(self.gallery.encoder, self.draw(range(n * len(self.split.space)), n, seed, changes))
+        return self.gallery.summary(self.split, pool, scores) | about
+
+    def save_nearest(self, path: Path, data: Data) -> None:
+        assert self.gallery is not None
+        numbers = [cell * PAIRS + index for cell in shown_cells(self.split) for index in range(PAIRS)]
+        images, cells = map(torch.cat, zip(*self.draw(numbers, PAIRS, self.seed), strict=True))
+        save_nearest(path, self.gallery.encoder, data, images, cells)
+
+    def reconstruct(self, images: Tensor) -> Tensor:
+        return self.tokenizer.reconstruct(images.to(self.tokenizer.mean.device))
 
     def draw(
         self, numbers: Sequence[int], per_cell: int, seed: int, changes: dict[str, Any] | None = None
@@ -72,7 +96,7 @@ class Run:
         for start in track(range(0, len(numbers), size), "Sampling"):
             pairs = [divmod(number, per_cell) for number in numbers[start : start + size]]
             cells = torch.tensor([cell for cell, _ in pairs])
-            classes = torch.stack(torch.unravel_index(cells, self.split.space.shape), dim=1).to(device)
+            classes = classes_of(cells, self.split).to(device)
             noise = Noise((derive_seed("sample", seed, *pair) for pair in pairs), device)
             with autocast(device, self.bf16):
                 tokens = self.generator.sample(classes, noise, sampling)
@@ -124,4 +148,6 @@ def load_run(path: PathLike, *, trust: bool = False, device: torch.device | str 
         provenance["seed"],
         model["evaluation"]["final_samples"],
         bf16=has_bf16(device) and "bf16" in provenance["hardware"]["precision"],
+        gallery=Gallery.load(folder / "gallery.pt") if "encoder" in provenance else None,
+        warnings=provenance.get("warnings", ()),
     )

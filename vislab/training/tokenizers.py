@@ -96,7 +96,7 @@ class TrainTokenizer(Trainable):
             for images, _ in source_batches(data.source, rows, "Reconstructing")
         ]
         cells = data.source.table.cells[rows].repeat(2).tolist()
-        save_sheet(folder / "reconstructions.png", data.split, torch.cat(pairs).flatten(0, 1), cells)
+        save_sheet(folder / "reconstructions.png", data.split, torch.cat(pairs).flatten(0, 1), cells, group=2)
 
     def finish(self, folder: RunFolder) -> dict[str, Any]:
         self.draw_reconstructions(folder)

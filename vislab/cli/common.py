@@ -1,0 +1,44 @@
+"""What several commands do with their flags and their output."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vislab.datasets.selection import Data
+
+
+def data_options(args: Namespace) -> dict[str, Any]:
+    columns = args.columns and [name.strip() for name in args.columns.split(",")]
+    named = (("image_size", args.image_size), ("factors", columns))
+    return {name: value for name, value in named if value} | typed(args.option)
+
+
+def chosen_data(args: Namespace) -> "Data":
+    from vislab.datasets.selection import open_data
+
+    return open_data(args.dataset, args.root, args.split, args.hold_out, data_options(args))
+
+
+def typed(settings: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Numbers as numbers, and all else as text."""
+
+    def read(text: str) -> Any:
+        try:
+            return json.loads(text)
+        except ValueError:
+            return text
+
+    return {key: read(value) for key, value in settings}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(Text(name), overflow="fold") for name in header))
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    Console().print(table)

@@ -1,0 +1,110 @@
+"""The commands that score samples."""
+
+import json
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any
+
+from vislab.cli.common import chosen_data, data_options, print_table, typed
+from vislab.errors import require
+
+if TYPE_CHECKING:
+    from vislab.training.run import Run
+
+IMAGES = {
+    "": "samples",
+    "learned_": "samples, learned judge",
+    "real_": "real images",
+    "reconstruction_": "reconstructions",
+}
+RATES = {
+    "accuracy": "Accuracy %",
+    "well_formed_accuracy": "And well formed %",
+    "retrieval_accuracy": "Retrieval %",
+}
+DISTANCES = {"frechet": "Fréchet", "kernel": "Kernel"}
+TABLE_CELLS = 12  # the most whose retrieval table fits a terminal
+
+
+def evaluate(args: Namespace) -> None:
+    if args.samples:
+        require(args.dataset, "--samples needs --dataset, the name of the dataset whose judge to use.")
+        require(
+            not (args.n or args.set) and args.seed is None,
+            "-n, --seed and --set go with a RUN, not --samples.",
+        )
+        from vislab.metrics.samples import evaluate_samples
+        from vislab.metrics.store import encoder_for
+
+        data = chosen_data(args)
+        encoder = encoder_for(data.source, args.encoder, args.encoder_size)
+        return _show(evaluate_samples(args.samples, data, encoder, args.nearest), args.json)
+    compared = args.encoder or args.encoder_size or args.nearest
+    foreign = (
+        args.dataset or args.split or args.hold_out or data_options(args) or (args.root and not compared)
+    )
+    require(not foreign, "A run brings its own dataset and split. The data flags go with --samples.")
+    from vislab.training.run import load_run
+
+    run = _with_gallery(args) if compared else load_run(args.folder, trust=args.trust)
+    _show(run.evaluate(args.n, args.seed, **typed(args.set)), args.json)
+
+
+def retrieval(args: Namespace) -> None:
+    run = _with_gallery(args)
+    seed = run.seed if args.seed is None else args.seed
+    result = run.summary([], args.n or run.final_samples, seed, typed(args.set))
+    _show(result, args.json)
+    table = result["retrieval"]["table"]
+    if not args.json and len(table) <= TABLE_CELLS:
+        print_table(
+            ["Asked for, and % retrieved in cell number", *(str(at + 1) for at in range(len(table)))],
+            (
+                [f"{at} {asked}", *(f"{100 * row.get(cell, 0):.0f}" for cell in table)]
+                for at, (asked, row) in enumerate(table.items(), 1)
+            ),
+        )
+
+
+def _with_gallery(args: Namespace) -> "Run":
+    from vislab.probes.retrieval import with_gallery
+
+    return with_gallery(
+        args.folder, args.encoder, args.encoder_size, root=args.root, nearest=args.nearest, trust=args.trust
+    )
+
+
+def _show(result: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps(result, indent=2))
+    levels, quality = result["levels"], result.get("quality", {})
+    rates = [name for name in RATES if any(name in scores for scores in levels.values())]
+    print_table(
+        ["Level", "Images", *(RATES[name] for name in rates)],
+        (
+            [
+                level,
+                label,
+                *(f"{100 * of[prefix + name]:.1f}" if prefix + name in of else "" for name in rates),
+            ]
+            for level, of in levels.items()
+            for prefix, label in IMAGES.items()
+            if any(prefix + name in of for name in rates)
+        ),
+    )
+    if "encoder" in result:
+        print_table(
+            ["Level", "Images", "Count", *DISTANCES.values()],
+            (
+                [level, label, of["n"], *(f"{of[prefix + name]:.4g}" for name in DISTANCES)]
+                for level, of in quality.items()
+                for prefix, label in IMAGES.items()
+                if f"{prefix}frechet" in of
+            ),
+        )
+        about = result["retrieval"]
+        print(
+            f"Retrieval and distances are in the features of {result['encoder']['label']}. The gallery has "
+            f"{about['gallery_per_cell']} images a cell, and chance is {about['chance']:.1%}."
+        )
+    for warning in result["warnings"]:
+        print(warning)

@@ -1,0 +1,97 @@
+"""CelebA's image files, in a folder, a zip or parquet shards."""
+
+import zipfile
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from vislab.errors import VislabError, listing, require
+from vislab.splits.celeba_files import IMAGE_NAME, Annotations, is_hq, number, open_shard
+from vislab.storage import require_data
+
+
+class Store(ABC):
+    """Files by the number in their names."""
+
+    def __init__(self, path: Path, names: Sequence[str]) -> None:
+        self.path, self.names = path, {number(name) or 0: name for name in names}
+
+    @abstractmethod
+    def files(self, numbers: Sequence[int]) -> Sequence[Path]:
+        """What `read` opens."""
+
+    @abstractmethod
+    def read(self, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        """Positions among `numbers` with their files' content, in any order."""
+
+
+class Loose(Store):
+    def files(self, numbers: Sequence[int]) -> list[Path]:
+        return [self.path / self.names[wanted] for wanted in numbers]
+
+    def read(self, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        return enumerate(map(Path.read_bytes, self.files(numbers)))
+
+
+class Zipped(Store):
+    def __init__(self, path: Path) -> None:
+        require_data(path)
+        try:
+            with zipfile.ZipFile(path) as archive:
+                super().__init__(path, list(filter(IMAGE_NAME.fullmatch, archive.namelist())))
+        except zipfile.BadZipFile:
+            raise VislabError(f"{path} is truncated or no zip file. Get it again.") from None
+
+    def files(self, numbers: Sequence[int]) -> list[Path]:
+        return [self.path]
+
+    def read(self, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        with zipfile.ZipFile(self.path) as archive:
+            for position, wanted in enumerate(numbers):
+                try:
+                    yield position, archive.read(self.names[wanted])
+                except (zipfile.BadZipFile, zlib.error, EOFError):
+                    raise VislabError(
+                        f"{self.names[wanted]} in {self.path} is damaged. Get it again."
+                    ) from None
+
+
+class Sharded(Store):
+    def __init__(self, annotations: Annotations) -> None:
+        super().__init__(annotations.path, annotations.ids)
+        self.shards = annotations.shards
+
+    def files(self, numbers: Sequence[int]) -> Sequence[Path]:
+        return self.shards
+
+    def read(self, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
+        positions, stored = {wanted: position for position, wanted in enumerate(numbers)}, iter(self.names)
+        for path in self.shards:
+            try:
+                for batch in open_shard(path).iter_batches(1024, columns=["image"]):
+                    for image in batch[0].to_pylist():
+                        if (found := next(stored)) in positions:
+                            yield (
+                                positions[found],
+                                (image["bytes"] if isinstance(image, dict) else image) or b"",
+                            )
+            except (ValueError, OSError) as error:
+                raise VislabError(f"{path} is damaged ({error}). Get it again.") from None
+
+
+def find_store(annotations: Annotations, files: Sequence[Path], folders: Mapping[Path, list[str]]) -> Store:
+    """The aligned faces that go with these annotations."""
+    if annotations.shards:
+        return Sharded(annotations)
+    usual = ["celeba-hq-img"] if is_hq(annotations.path) else ["img_align_celeba", "img_align_celeba_png"]
+    loose = [Loose(path, names) for path, names in folders.items() if path.name != "img_celeba"]  # uncropped
+    named: list[Store] = [store for store in loose if store.path.name.lower() in usual]
+    if all(len(store.names) < len(annotations.ids) for store in named):  # unpacking may have stopped midway
+        named += [Zipped(path) for path in files if path.name.lower() == f"{usual[0]}.zip"]
+    require(
+        named or len(loose) == 1,
+        f"Cannot tell which images go with {annotations.path}. Name their folder or zip {usual[0]}. "
+        f"Folders with numbered images: {listing(folders, 4) or 'none'}.",
+    )
+    return max(named or loose, key=lambda store: len(store.names))

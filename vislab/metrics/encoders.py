@@ -1,0 +1,181 @@
+"""Frozen pretrained image encoders: any model of timm, and DINOv2."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from vislab.datasets.source import Rows, Source
+from vislab.errors import VislabError, require, require_positive
+from vislab.progress import track
+from vislab.runtime import autocast, best_device, load_tensors, save_tensors, seeded
+from vislab.storage import cached, file_digest, fingerprint, read_json, remembered
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+FILES = ("config.json", "model.safetensors")
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+GRID = 4  # a side of the map of features that a linear judge reads
+
+
+class Features(NamedTuple):
+    summary: Tensor
+    """(n, width): the encoder's own vector for the whole image."""
+    layout: Tensor
+    """(n, channels * GRID * GRID): what a middle layer sees in each part of the image."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Names a network well enough to load the same one again."""
+
+    name: str
+    revision: str
+    """A commit on the hub, or the fingerprint of a folder's files."""
+    size: int
+    """Images are resized to this side."""
+
+    @classmethod
+    def find(cls, name: str, image_size: int, size: int | None = None) -> "Encoder":
+        """`name` is a folder, a timm model, or a model on the hub with an optional `@revision`."""
+        require_positive("encoder", size=size)
+        if Path(name).expanduser().is_dir():
+            name, wanted = str(Path(name).expanduser().resolve()), ""
+        else:
+            name, _, wanted = name.partition("@")
+            name = name if "/" in name else _timm_repository(name)
+        folder, revision = _fetch(name, wanted)
+        config = read_json(folder / "config.json")
+        if "architecture" in config:
+            own = config.get("pretrained_cfg", config)
+            native, fixed = own.get("input_size", [224])[-1], own.get("fixed_input_size")
+            patch = re.search(r"vit\w*patch(\d+)", config["architecture"])
+            step = int(patch[1]) if patch else native if fixed else 32
+        else:
+            kind = config.get("model_type")
+            require(str(kind).startswith("dinov2"), f"{name} is a {kind}. Name a model of timm, or DINOv2.")
+            native, step = 224, config.get("patch_size", 14)
+        size = size or min(native, step * math.ceil(max(2 * image_size, 64) / step))
+        require(size % step == 0, f"The encoder {name} takes sides that are multiples of {step}, not {size}.")
+        return cls(name, revision, size)
+
+    @property
+    def label(self) -> str:
+        return f"{Path(self.name).name} at {self.size} px"
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor) -> Features:
+        """Of images (n, 3, side, side) from 0 to 1, in float32 on the CPU."""
+        network, device, parts = _load(self), best_device(), []
+        with autocast(device, bf16=False):
+            for part in images.split(max(1, 2**18 // self.size**2)):
+                resized = F.interpolate(part.cpu(), self.size, mode="bicubic", antialias=True).clamp(0, 1)
+                summary, middle = network(resized.to(device))
+                parts.append((summary.cpu(), F.adaptive_avg_pool2d(middle.cpu(), GRID).flatten(1)))
+        return Features(*map(torch.cat, zip(*parts, strict=True)))
+
+    def summaries(self, source: Source, rows: Rows) -> Tensor:
+        """Of real images, computed once."""
+
+        def build(folder: Path) -> None:
+            starts = track(range(0, len(rows), 32), "Encoding real images")
+            parts = [self(source.images(rows[start : start + 32])).summary for start in starts]
+            save_tensors(folder / "features.pt", {"summary": torch.cat(parts)})
+
+        key = fingerprint(self.fingerprint, source.fingerprint, rows.tolist())
+        return load_tensors(cached("features", key, build) / "features.pt")["summary"]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.revision, self.size)
+
+
+def _timm_repository(name: str) -> str:
+    import timm
+
+    try:
+        repository = timm.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id
+    except RuntimeError:
+        repository = None
+    require(repository, f"The encoder {name!r} is no folder, no pretrained model of timm, and no owner/name.")
+    return repository
+
+
+def _fetch(name: str, revision: str) -> tuple[Path, str]:
+    """The folder with a model's files, and its revision."""
+    if Path(name).is_absolute():
+        files = [Path(name, file) for file in FILES]
+        require(all(map(Path.is_file, files)), f"The encoder's folder {name} needs {' and '.join(FILES)}.")
+        return Path(name), remembered(files, "encoder", lambda: fingerprint(*map(file_digest, files)))
+    return _download(name, revision)
+
+
+@cache
+def _download(name: str, revision: str) -> tuple[Path, str]:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        folder = Path(hf_hub_download(name, FILES[0], revision=revision or None)).parent
+        hf_hub_download(name, FILES[1], revision=folder.name)
+    except (OSError, ValueError) as error:
+        problem = str(error).strip().splitlines()[0]
+        raise VislabError(f"The encoder {name!r} is no folder, nor found on the hub. {problem}") from None
+    return folder, folder.name
+
+
+@cache
+def _load(encoder: Encoder) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    folder, revision = _fetch(encoder.name, encoder.revision)
+    require(revision == encoder.revision, f"The encoder in {folder} has changed since it was first used.")
+    kind = Timm if "architecture" in read_json(folder / "config.json") else Dinov2
+    with seeded(0):
+        try:
+            return kind(folder, encoder.size).eval().to(best_device())
+        except Exception as error:  # timm, transformers and safetensors each have errors of their own
+            raise VislabError(f"Cannot load the encoder {encoder.name}. {str(error)[:300]}") from None
+
+
+def _normalise(images: Tensor, mean: tuple[float, ...], std: tuple[float, ...]) -> Tensor:
+    return (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(std)[:, None, None]
+
+
+class Timm(nn.Module):
+    def __init__(self, folder: Path, size: int) -> None:
+        import timm
+
+        super().__init__()
+        config = read_json(folder / "config.json")
+        sized = {"img_size": size} if config.get("pretrained_cfg", config).get("fixed_input_size") else {}
+        self.model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **sized)
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        model = self.model
+        images = _normalise(images, model.pretrained_cfg["mean"], model.pretrained_cfg["std"])
+        if not hasattr(model, "forward_intermediates"):
+            summary = model(images)
+            return summary, summary[..., None, None]
+        last, maps = model.forward_intermediates(images)
+        return model.forward_head(last, pre_logits=True), maps[len(maps) // 2]
+
+
+class Dinov2(nn.Module):
+    def __init__(self, folder: Path, size: int) -> None:
+        import transformers
+
+        super().__init__()
+        transformers.logging.disable_progress_bar()
+        self.model = transformers.AutoModel.from_pretrained(
+            folder, use_safetensors=True, trust_remote_code=False
+        )
+        self.side = size // self.model.config.patch_size
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        out = self.model(_normalise(images, *IMAGENET), output_hidden_states=True)
+        patches = out.hidden_states[len(out.hidden_states) // 2][:, -(self.side**2) :]
+        return out.pooler_output, patches.mT.unflatten(2, (self.side, -1))

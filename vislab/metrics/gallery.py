@@ -1,0 +1,135 @@
+"""Samples against real images in an encoder's features: retrieval accuracy, and quality by level."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vislab.datasets.selection import Data
+from vislab.metrics.distances import frechet, kernel, nearest
+from vislab.metrics.encoders import Encoder
+from vislab.metrics.scores import Batch, Score, source_batches, summarise
+from vislab.runtime import load_tensors, save_tensors
+from vislab.splits import Split
+
+PER_CELL = 128
+RETRIEVAL = "retrieval_accuracy"
+
+
+class Pool(NamedTuple):
+    features: Tensor
+    cells: Tensor
+
+    @classmethod
+    def of(cls, encoder: Encoder, batches: Iterable[Batch]) -> "Pool":
+        encoded = [(encoder(images).summary, cells) for images, cells in batches]
+        return cls(*map(torch.cat, zip(*encoded, strict=True)))
+
+    def first(self, counts: Tensor) -> "Pool":
+        """The first `counts[cell]` items of each cell."""
+        cells, order = self.cells.sort(stable=True)
+        kept = order[torch.arange(len(cells)) - torch.searchsorted(cells, cells) < counts[cells]]
+        return Pool(self.features[kept], self.cells[kept])
+
+
+@dataclass
+class Gallery:
+    encoder: Encoder
+    per_cell: int
+    reference: Pool
+    """Real images of the test part."""
+    controls: dict[str, Pool]
+    """Other real images (`real_`) and their reconstructions, which are measured just as samples are."""
+
+    @classmethod
+    def build(
+        cls,
+        encoder: Encoder,
+        data: Data,
+        per_cell: int | None = None,
+        reconstruct: Callable[[Tensor], Tensor] | None = None,
+    ) -> "Gallery":
+        source, per_cell = data.source, per_cell or PER_CELL
+        test, train = (
+            source.table.some_per_cell("test", per_cell),
+            source.table.some_per_cell("train", per_cell),
+        )
+        reference, real = (
+            Pool(encoder.summaries(source, rows), torch.from_numpy(source.table.cells[rows]))
+            for rows in (test, train)
+        )
+        controls = {"real_": real}
+        if reconstruct:
+            batches = source_batches(source, train, "Encoding reconstructions")
+            controls["reconstruction_"] = Pool.of(encoder, ((reconstruct(x), cells) for x, cells in batches))
+        return cls(encoder, per_cell, reference, controls)
+
+    def save(self, path: Path) -> None:
+        pools = {name: list(pool) for name, pool in {"reference": self.reference, **self.controls}.items()}
+        save_tensors(path, {"encoder": asdict(self.encoder), "per_cell": self.per_cell, "pools": pools})
+
+    @classmethod
+    def load(cls, path: Path) -> "Gallery":
+        stored = load_tensors(path)
+        pools = {name: Pool(*parts) for name, parts in stored["pools"].items()}
+        return cls(Encoder(**stored["encoder"]), stored["per_cell"], pools.pop("reference"), pools)
+
+    def summary(self, split: Split, samples: Pool, scores: Iterable[Score] = ()) -> dict[str, Any]:
+        """`summarise` of `scores` and the retrieval accuracies, with the retrieval table and quality."""
+        pools, space = {"": samples, **self.controls}, split.space
+        names = [space.format(cell) for cell in space.cells()]
+        counts = self.reference.cells.bincount(minlength=len(space))
+        least = int(counts[counts > 0].min())
+        even = self.reference.first(counts.clamp_max(least))  # a larger cell would attract more queries
+        tables: dict[str, dict[int, Counter[int]]] = {prefix: {} for prefix in pools}
+        for prefix, pool in pools.items():
+            found = even.cells[nearest(pool.features, even.features)]
+            for asked, landed in sorted(zip(pool.cells.tolist(), found.tolist(), strict=True)):
+                tables[prefix].setdefault(asked, Counter())[landed] += 1
+        retrieved = [
+            Score(
+                cell=names[asked],
+                level=int(split.levels.flat[asked]),
+                metric=prefix + RETRIEVAL,
+                value=row[asked] / row.total(),
+                n=row.total(),
+            )
+            for prefix, table in tables.items()
+            for asked, row in table.items()
+            if counts[asked]
+        ]
+        table = {
+            names[asked]: {names[landed]: hits / row.total() for landed, hits in row.items()}
+            for asked, row in tables[""].items()
+        }
+        return summarise(split, [*scores, *retrieved]) | {
+            "encoder": asdict(self.encoder) | {"label": self.encoder.label},
+            "retrieval": {
+                "chance": 1 / int((counts > 0).sum()),
+                "gallery_per_cell": least,
+                "scores": retrieved,
+                "table": table,
+            },
+            "quality": self.quality(split, pools),
+        }
+
+    def quality(self, split: Split, pools: dict[str, Pool]) -> dict[str, dict[str, float]]:
+        """By level. All sets are cut to the same number of each cell, so that their bias is the same."""
+        sets = (self.reference, *pools.values())
+        counts = torch.stack([pool.cells.bincount(minlength=len(split.space)) for pool in sets]).amin(0)
+        measured = {}
+        for level in np.unique(split.levels):
+            here = counts * torch.from_numpy(split.levels.ravel() == level)
+            if here.sum() > 1:
+                reference = self.reference.first(here).features
+                measured[str(level)] = {"n": len(reference)} | {
+                    prefix + distance.__name__: distance(pool.first(here).features, reference)
+                    for prefix, pool in pools.items()
+                    for distance in (frechet, kernel)
+                }
+        return measured

@@ -1,0 +1,216 @@
+"""CelebA's annotations, found and read in any of the layouts in which people have them."""
+
+import csv
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vislab.errors import VislabError, listing, require
+from vislab.progress import note
+from vislab.storage import PathLike, read_text, require_data
+
+DEPTH = 4  # of the folders below the root that are searched
+IMAGE_NAME = re.compile(r"(?:.*[\\/])?(\d+)\.(?:jpe?g|png)", re.IGNORECASE)
+PARTS = {"0": 0, "1": 1, "2": 2, "train": 0, "valid": 1, "validation": 1, "val": 1, "test": 2}
+SIGNS = {"1": 1, "+1": 1, "1.0": 1, "true": 1, "-1": -1, "-1.0": -1, "false": -1, "0": 0, "0.0": 0}
+
+
+@dataclass
+class Annotations:
+    path: Path
+    ids: list[str]
+    """The name of each row's image."""
+    attributes: list[str]
+    column: Callable[[str], NDArray[np.bool_]]
+    partition: NDArray[np.int64] | None = None
+    shards: Sequence[Path] = ()
+    """The parquet files that hold these rows with their images, in order."""
+
+
+def number(name: str) -> int | None:
+    """What joins a row to its image, whatever their folders, padding and file types."""
+    match = IMAGE_NAME.fullmatch(name)
+    return int(match[1]) if match else int(name) if name.isdecimal() else None
+
+
+def survey(root: PathLike) -> tuple[list[Path], dict[Path, list[str]]]:
+    """Below the root: the files that are no numbered images, and the names of those that are, by folder."""
+    top = Path(root).expanduser()
+    require(top.is_dir(), f"{top} is not a folder. Name the one that holds CelebA's images and attributes.")
+    files, images = [], {}
+    for here, folders, names in os.walk(top, followlinks=True):
+        folder = Path(here)
+        deeper = len(folder.relative_to(top).parts) < DEPTH
+        folders[:] = sorted(f for f in folders if deeper and not re.match(r"\.|__MACOSX|.*mask-anno", f))
+        numbered = set(filter(IMAGE_NAME.fullmatch, names))
+        files += [folder / name for name in sorted(set(names) - numbered) if not name.startswith(".")]
+        if numbered:
+            images[folder] = sorted(numbered)
+    return files, images
+
+
+def is_hq(attributes: Path) -> bool:
+    return "-hq" in attributes.name.lower()
+
+
+def read_annotations(root: PathLike, files: Sequence[Path]) -> Annotations:
+    def named(pattern: str) -> list[Path]:
+        """The official form of a file comes before its exports."""
+        found = [path for path in files if re.fullmatch(pattern, path.name, re.IGNORECASE)]
+        return sorted(found, key=lambda path: path.suffix.lower() != ".txt")
+
+    known = named(r"(list_attr_celeba|CelebAMask-HQ-attribute-anno)\.(txt|csv)")
+    if not known and (shards := named(r".*\.parquet")):
+        return _read_shards(shards)
+    found = known or named(r".*attr.*\.(txt|csv)")
+    require(
+        found,
+        f"{root} holds no CelebA attributes. Put list_attr_celeba.txt or .csv, "
+        "CelebAMask-HQ-attribute-anno.txt, or parquet shards there.",
+    )
+    require(
+        len({path.stem.lower() for path in found}) == 1,
+        f"{root} holds several attribute files: {listing(found)}. Name a folder with one of them.",
+    )
+    annotations = _read_attributes(found[0])
+    if not is_hq(found[0]) and (partitions := named(r"list_eval_partition\.(txt|csv)")):
+        annotations.partition = _read_partition(partitions[0], annotations.ids)
+    return annotations
+
+
+def _records(path: Path) -> tuple[list[int], list[list[str]]]:
+    """The number and the fields of each line that is not blank."""
+    require_data(path)
+    lines = {at: line for at, line in enumerate(read_text(path).splitlines(), 1) if line.strip(" \t,;\0\x1a")}
+    require(lines, f"{path} is empty. Get it again.")
+    start = "".join(list(lines.values())[:3])
+    delimiter = max(",;\t", key=start.count)
+    if delimiter not in start:
+        return list(lines), [line.split() for line in lines.values()]
+    try:
+        records = list(csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error as error:
+        raise VislabError(f"{path} is not readable as CSV: {error}. Look for an unclosed quote.") from None
+    require(len(records) == len(lines), f"{path} has a quote that is not closed on its line.")
+    return list(lines), records
+
+
+def _read_attributes(path: Path) -> Annotations:
+    lines, records = _records(path)
+    start = next((at for at, fields in enumerate(records) if sum(map(bool, fields)) > 1), len(records))
+    require(start + 1 < len(records), f"{path} lists no images. Get it again.")
+    header, rows, lines = [name.strip() for name in records[start]], records[start + 1 :], lines[start + 1 :]
+    require(not any(map(IMAGE_NAME.fullmatch, header)), f"{path} lacks the line that names the attributes.")
+    stated = records[0][0].strip() if start else ""
+    if stated.isdecimal() and int(stated) != len(rows):
+        note(f"{path} announces {stated} rows and has {len(rows)}. It may be a shortened copy.")
+    while header and not header[-1] and len(header) >= len(rows[0]) and rows[0][-1]:
+        header.pop()
+    header = [""] * (len(rows[0]) == len(header) + 1) + header  # the official file does not name its first
+    for line, row in zip(lines, rows, strict=True):
+        if len(row) != len(header):
+            raise VislabError(
+                f"{path}, line {line}: {len(row)} fields in place of {len(header)}. "
+                "If the file is truncated, get it again."
+            )
+    key = next((at for at, text in enumerate(rows[0]) if IMAGE_NAME.fullmatch(text.strip())), 0)
+    ids = [re.split(r"[\\/]", row[key].strip())[-1] for row in rows]
+    _require_numbered(ids, lambda row: f"{path}, line {lines[row]}")
+
+    def column(name: str) -> NDArray[np.bool_]:
+        require(header.count(name) == 1, f"{path} has several columns named {name}. Keep one.")
+        at = header.index(name)
+        return _truth([row[at] for row in rows], name, lambda row: f"{path}, line {lines[row]}")
+
+    return Annotations(path, ids, [name for at, name in enumerate(header) if name and at != key], column)
+
+
+def _require_numbered(ids: Sequence[str], where: Callable[[int], str]) -> None:
+    first: dict[int | None, int] = {None: -1}
+    for row, name in enumerate(ids):
+        if (earlier := first.setdefault(number(name), row)) != row:
+            problem = "is not a name like 000001.jpg" if earlier < 0 else "is listed twice"
+            raise VislabError(f"{where(row)}: {name!r} {problem}. Mend or remove the row.")
+
+
+def _truth(values: Sequence[Any], name: str, where: Callable[[int], str]) -> NDArray[np.bool_]:
+    signs = {value: SIGNS.get(str(value).strip().lower()) for value in set(values)}
+    for value, sign in signs.items():
+        if sign is None or (sign == 0 and -1 in signs.values()):
+            raise VislabError(f"{where(values.index(value))}: {name} is {value!r}. Write 1 or -1.")
+    return np.array([signs[value] == 1 for value in values])
+
+
+def _read_partition(path: Path, ids: Sequence[str]) -> NDArray[np.int64]:
+    parts: dict[int | None, int] = {}
+    for line, fields in zip(*_records(path), strict=True):
+        *_, name, part = ["", "", *filter(None, map(str.strip, fields))]
+        if number(name) is not None and part.lower() in PARTS:
+            code = PARTS[part.lower()]
+            require(
+                parts.setdefault(number(name), code) == code, f"{path}, line {line}: {name} has two parts."
+            )
+        elif parts:  # before the first row stands a header at most
+            raise VislabError(f"{path}, line {line}: expected a name and 0, 1 or 2. Is the file truncated?")
+    found = np.array([parts.get(number(name), -1) for name in ids])
+    missing = [ids[row] for row in np.flatnonzero(found < 0).tolist()]
+    require(not missing, f"{path} has no part for {listing(missing, 3)}. If it is truncated, get it again.")
+    return found
+
+
+def open_shard(path: Path) -> Any:
+    import pyarrow.parquet
+
+    require_data(path)
+    try:
+        shard = pyarrow.parquet.ParquetFile(path)
+    except (ValueError, OSError) as error:
+        raise VislabError(f"{path} is truncated or damaged ({error}). Get it again.") from None
+    require("image" in shard.schema_arrow.names, f"{path} is not CelebA: it has no column `image`.")
+    return shard
+
+
+def _read_shards(paths: Sequence[Path]) -> Annotations:
+    """Hugging Face's form, in which a shard's name, or else its folder's, gives its part."""
+    parts = {
+        path: PARTS.get(re.split(r"[-_.]", path.name)[0].lstrip("0123456789"), PARTS.get(path.parent.name))
+        for path in paths
+    }
+    paths = sorted(paths, key=lambda path: (parts[path] or 0, path))
+    for path in paths:
+        if count := re.fullmatch(r"(.*-)\d+-of-(\d+).*", path.name):
+            have = sum(other.parent == path.parent and other.name.startswith(count[1]) for other in paths)
+            require(have >= int(count[2]), f"{path.parent} has {have} of {int(count[2])} {count[1]}* shards.")
+    shards = [open_shard(path) for path in paths]
+    names = [n for n in shards[0].schema_arrow.names if all(n in s.schema_arrow.names for s in shards)]
+    shard_of = np.repeat(np.arange(len(paths)), [shard.metadata.num_rows for shard in shards])
+
+    def read(name: str) -> list[Any]:
+        tables = (shard.read([name]).flatten() for shard in shards)
+        return [value for table in tables for value in table[name].to_pylist()]
+
+    def where(row: int) -> str:
+        return f"{paths[shard_of[row]]}, row {row - np.searchsorted(shard_of, shard_of[row])}"
+
+    stored = read("image.path") if "image.path" in [column.path for column in shards[0].schema] else [""]
+    if all(stored):
+        ids = [re.split(r"[\\/]", name)[-1] for name in stored]
+    else:
+        note(f"The shards in {paths[0].parent} name no files, so their images are numbered in order.")
+        ids = [f"{row + 1:06d}.jpg" for row in range(len(shard_of))]
+    _require_numbered(ids, where)
+    codes = [parts[path] for path in paths]
+    return Annotations(
+        paths[0].parent,
+        ids,
+        [name for name in names if name not in ("image", "celeb_id")],
+        lambda name: _truth(read(name), name, where),
+        np.array(codes)[shard_of] if None not in codes and {0, 2} <= set(codes) else None,
+        paths,
+    )

@@ -1,0 +1,122 @@
+"""The items of a dataset: their ids, their cells, and which of them are kept for testing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vislab.errors import unknown
+from vislab.splits.space import FactorSpace
+from vislab.storage import fingerprint
+
+Rows = NDArray[np.int64]
+Part = Literal["train", "valid", "test", "all"]
+PARTS: tuple[str, ...] = get_args(Part)
+TEST_SHARE = 0.2
+
+
+@dataclass
+class Table:
+    """What is known of each item, its pixels aside."""
+
+    space: FactorSpace
+    ids: list[str]
+    labels: NDArray[np.int64]
+    """(items, factors): the position of each value in its factor's list."""
+    exact: dict[str, dict[str, NDArray[np.float32]]] = field(default_factory=dict)
+    """Exact values by factor and name, such as `exact["color"]["r"]`, each of shape (items,)."""
+    dropped: dict[str, int] = field(default_factory=dict)
+    """How many items were left out, by reason."""
+    partition: NDArray[np.int64] | None = None
+    """The dataset's own parts, if it has any: 0 for train, 1 for valid and 2 for test."""
+
+    @cached_property
+    def cells(self) -> Rows:
+        """The number of each item's cell."""
+        return np.ravel_multi_index(tuple(self.labels.T), self.space.shape)
+
+    @cached_property
+    def counts(self) -> Rows:
+        """The number of items in each cell."""
+        return np.bincount(self.cells, minlength=len(self.space))
+
+    @cached_property
+    def shuffled(self) -> Rows:
+        """All rows, in an order that depends on their ids alone."""
+        return np.argsort(np.array([fingerprint(item) for item in self.ids]), kind="stable")
+
+    @cached_property
+    def parts(self) -> NDArray[np.int64]:
+        """The partition. Without one, a fifth of each cell is for testing, chosen by id."""
+        if self.partition is not None:
+            return self.partition
+        order = self.shuffled[np.argsort(self.cells[self.shuffled], kind="stable")]
+        rank = np.empty_like(order)
+        rank[order] = np.arange(len(order)) - (self.counts.cumsum() - self.counts)[self.cells[order]]
+        size = self.counts[self.cells]
+        return 2 * ((rank < np.ceil(size * TEST_SHARE)) & (size > 1))
+
+    def rows(self, part: Part = "all") -> Rows:
+        """Generators, tokenizers and judges learn from `train` alone."""
+        if part not in PARTS:
+            raise unknown("part", part, PARTS)
+        return np.arange(len(self.ids)) if part == "all" else np.flatnonzero(self.parts == PARTS.index(part))
+
+    def first_per_cell(self, rows: Rows, count: int) -> Rows:
+        """The first `count` of `rows` in each cell, cell by cell."""
+        rows = rows[np.argsort(self.cells[rows], kind="stable")]
+        return rows[np.arange(len(rows)) - np.searchsorted(self.cells[rows], self.cells[rows]) < count]
+
+    def some_per_cell(self, part: Part, count: int) -> Rows:
+        """Up to `count` rows of each cell, chosen by id, so that a sorted file does not bias them."""
+        return self.first_per_cell(self.shuffled[np.isin(self.shuffled, self.rows(part))], count)
+
+    def take(self, rows: Rows) -> "Table":
+        exact = {f: {name: values[rows] for name, values in of.items()} for f, of in self.exact.items()}
+        partition = None if self.partition is None else self.partition[rows]
+        ids = [self.ids[row] for row in rows]
+        return Table(self.space, ids, self.labels[rows], exact, dict(self.dropped), partition)
+
+    @property
+    def digest(self) -> str:
+        """Changes with any factor, id, label or official part."""
+        partition = None if self.partition is None else self.partition.tolist()
+        return fingerprint(list(self.space.factors.items()), self.ids, self.cells.tolist(), partition)
+
+    @classmethod
+    def of_columns(
+        cls,
+        space: FactorSpace,
+        ids: Sequence[str],
+        columns: Mapping[str, tuple[Sequence[str], NDArray[np.int64]]],
+        exact: Mapping[str, dict[str, NDArray[np.float32]]] | None = None,
+        partition: NDArray[np.int64] | None = None,
+    ) -> tuple[Self, Rows]:
+        """The items that lie in `space`, and their rows among `ids`.
+
+        `columns` gives each factor all the values that occur, and each item's position among them.
+        """
+        kept, labels = np.ones(len(ids), dtype=bool), []
+        dropped: dict[str, int] = {}
+        for name, wanted in space.factors.items():
+            values, codes = columns[name]
+            for value in wanted:
+                if value not in values:
+                    raise unknown(name, value, values)
+            labels.append(np.array([wanted.index(v) if v in wanted else -1 for v in values])[codes])
+            lost = np.bincount(codes[kept & (labels[-1] < 0)], minlength=len(values))
+            dropped |= {f"{name} is {v}": int(n) for v, n in zip(values, lost, strict=True) if n}
+            kept &= labels[-1] >= 0
+        rows = np.flatnonzero(kept)
+        table = cls(
+            space,
+            [ids[row] for row in rows.tolist()],
+            np.stack(labels, axis=1)[rows],
+            {f: {k: v[rows] for k, v in of.items()} for f, of in (exact or {}).items() if f in space.names},
+            dropped,
+            None if partition is None else partition[rows],
+        )
+        return table, rows

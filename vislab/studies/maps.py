@@ -1,0 +1,65 @@
+"""Figures with one square for each cell, which stay readable when there are hundreds."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from vislab.datasets.overview import HELD_OUT
+from vislab.splits import Split
+
+NAMED_CELLS = 12  # the most that get a label each
+TEXT: dict[str, Any] = {"size": 8, "parse_math": False}
+
+
+def accuracy_by_cell(split: Split, results: pd.DataFrame, arms: Sequence[str]) -> Figure:
+    """A panel for each arm. The first factor runs down, and all others across."""
+    space = split.space
+    names, levels = list(map(space.format, space.cells())), split.levels.reshape(space.shape[0], -1)
+    rows, columns = levels.shape
+    across = [" ".join(list(cell.values())[1:]) for cell in space.cells()[:columns]]
+    size = (min(2.5 + 0.3 * columns, 24), 1 + len(arms) * min(0.5 + 0.2 * rows, 8))
+    figure = Figure(figsize=size, layout="constrained")
+    panels = figure.subplots(len(arms), sharex=True, squeeze=False)[:, 0]
+    for panel, arm in zip(panels, arms, strict=True):
+        its = results[(results.arm == arm) & (results.metric == "accuracy")]
+        means = its[its.step == its.step.max()].groupby("cell").value.mean().reindex(names)
+        values = 100 * means.to_numpy().reshape(levels.shape)
+        image = panel.imshow(values, vmin=0, vmax=100, cmap="viridis", aspect="auto")
+        for row, column in np.argwhere(levels):
+            color = "black" if values[row, column] > 55 else "white"
+            panel.text(column, row, levels[row, column], ha="center", va="center", color=color, **TEXT)
+        panel.set_title(arm)
+        panel.set_ylabel(space.names[0], parse_math=False)
+        panel.set_yticks(range(rows), space.factors[space.names[0]], **TEXT)
+    panels[-1].set_xticks(range(columns), across, rotation=90, **TEXT)
+    panels[-1].set_xlabel(", ".join(space.names[1:]), parse_math=False)
+    figure.colorbar(image, ax=panels, label="Accuracy (%)", shrink=0.5)
+    return figure
+
+
+def retrieval(split: Split, by_arm: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """For each arm, the cell that was asked for against the cell that was retrieved."""
+    cells = sorted(split.cells(), key=split.level)
+    names, few = list(map(split.space.format, cells)), len(cells) <= NAMED_CELLS
+    figure = Figure(figsize=(2 + 3.3 * len(by_arm), 4.4 if few else 3.7), layout="constrained")
+    panels = figure.subplots(1, len(by_arm), sharey=True, squeeze=False)[0]
+    for panel, (arm, result) in zip(panels, by_arm.items(), strict=True):
+        table = 100 * np.array([[result["table"][a].get(b, 0) for b in names] for a in names])
+        image = panel.imshow(table, vmin=0, vmax=100, cmap="Blues", interpolation="nearest")
+        for end in np.bincount(split.levels.ravel()).cumsum()[:-1]:
+            panel.axhline(end - 0.5, color=HELD_OUT, linewidth=0.8)
+            panel.axvline(end - 0.5, color=HELD_OUT, linewidth=0.8)
+        panel.set(title=f"{arm} (chance: {result['chance']:.1%})", xlabel="Retrieved")
+        if few:
+            labels = [" ".join(cell.values()) for cell in cells]
+            panel.set_xticks(range(len(cells)), labels, rotation=90, **TEXT)
+            panel.set_yticks(range(len(cells)), labels, **TEXT)
+            for (row, column), value in np.ndenumerate(table):
+                color = "white" if value > 55 else "black"
+                panel.text(column, row, f"{value:.0f}", ha="center", va="center", color=color, **TEXT)
+    panels[0].set_ylabel("Asked for")
+    figure.colorbar(image, ax=panels, label="Share of samples (%)", shrink=0.7)
+    return figure
