@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vislab.errors import VislabError
 from vislab.splits import FactorSpace, Split, load_split
-from vislab.splits.named import CORNERS, SHAPES2D
+from vislab.splits.named import CORNERS, NAMED, SHAPES2D
 
 shapes = st.lists(st.integers(1, 4), min_size=1, max_size=4)
 
@@ -130,6 +130,8 @@ def test_light_imports(module, absent):
     )
 
 
-@pytest.mark.parametrize("name", CORNERS)
+@pytest.mark.parametrize("name", NAMED)
 def test_the_published_manifests_are_the_named_splits(name):
-    assert load_split(ROOT / "datasets" / "shapes2d" / f"{name}.json") == load_split(name)
+    folder = ROOT / "datasets" / name.partition("-")[0]
+    assert load_split(folder / f"{name}.json") == load_split(name)
+    assert f"({name}.json)" in (folder / "README.md").read_text(encoding="utf-8")

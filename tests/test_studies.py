@@ -22,6 +22,8 @@ ARMS = {
     "confident": {"config": "maskgit", "model.sampling.order": "confidence"},
 }
 
+NEED_DATA = {"folder", "shapes3d", "shapes3d-gpu", "celeba", "celeba-gpu"}
+
 
 def write_study(folder, **content):
     folder.mkdir(exist_ok=True)
@@ -124,7 +126,7 @@ def test_a_dry_run_lists_the_grid_and_writes_nothing(tmp_path, vislab):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.stem for path in (ROOT / "configs" / "study").glob("*.yaml")} - {"folder"})
+    "name", sorted({path.stem for path in (ROOT / "configs" / "study").glob("*.yaml")} - NEED_DATA)
 )
 def test_shipped_studies_are_valid(name, tmp_path, vislab):
     assert "to run" in vislab("study", name, "--dry-run", "--seeds", 0, "--out", tmp_path)
