@@ -21,14 +21,14 @@ from vislab.storage import cached, file_digest, fingerprint, read_json, remember
 DEFAULT_ENCODER = "facebook/dinov2-small"
 FILES = ("config.json", "model.safetensors")
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-GRID = 4  # a side of the map of features that a linear judge reads
+GRID = 8  # the longest side of the map of features that a linear judge reads
 
 
 class Features(NamedTuple):
     summary: Tensor
     """(n, width): the encoder's own vector for the whole image."""
     layout: Tensor
-    """(n, channels * GRID * GRID): what a middle layer sees in each part of the image."""
+    """(n, channels * places): what a layer a third of the way in sees in each part of the image."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ class Encoder:
         with autocast(device, bf16=False):
             for part in images.split(max(1, 2**18 // self.size**2)):
                 resized = F.interpolate(part.cpu(), self.size, mode="bicubic", antialias=True).clamp(0, 1)
-                summary, middle = network(resized.to(device))
-                parts.append((summary.cpu(), F.adaptive_avg_pool2d(middle.cpu(), GRID).flatten(1)))
+                summary, early = (found.cpu() for found in network(resized.to(device)))
+                parts.append((summary, F.adaptive_avg_pool2d(early, min(GRID, early.shape[-1])).flatten(1)))
         return Features(*map(torch.cat, zip(*parts, strict=True)))
 
     def summaries(self, source: Source, rows: Rows) -> Tensor:
@@ -161,7 +161,7 @@ class Timm(nn.Module):
             summary = model(images)
             return summary, summary[..., None, None]
         last, maps = model.forward_intermediates(images)
-        return model.forward_head(last, pre_logits=True), maps[len(maps) // 2]
+        return model.forward_head(last, pre_logits=True), maps[len(maps) // 3]
 
 
 class Dinov2(nn.Module):
@@ -177,5 +177,5 @@ class Dinov2(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         out = self.model(_normalise(images, *IMAGENET), output_hidden_states=True)
-        patches = out.hidden_states[len(out.hidden_states) // 2][:, -(self.side**2) :]
+        patches = out.hidden_states[len(out.hidden_states) // 3][:, -(self.side**2) :]
         return out.pooler_output, patches.mT.unflatten(2, (self.side, -1))

@@ -46,7 +46,7 @@ def with_gallery(
     if encoder != own or nearest:
         data = data_of(RunFolder(path), run, root, trust)
         if encoder != own:
-            run.gallery = Gallery.build(encoder, data, reconstruct=run.reconstruct)
+            run.gallery = Gallery.build(encoder, data, reconstruct=run.tokenizer.reconstruct)
         if nearest:
             run.save_nearest(nearest, data)
     return run

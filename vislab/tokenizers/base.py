@@ -145,4 +145,4 @@ class Tokenizer(nn.Module, ABC):
         return images.clamp(0, 1)
 
     def reconstruct(self, images: Tensor) -> Tensor:
-        return self.decode(self.encode(images).vectors)
+        return self.decode(self.encode(images.to(self.mean.device)).vectors)

@@ -113,7 +113,7 @@ class TrainGenerator(Trainable):
             self.tokenizer_quality = home.provenance()["tokenizer"]
         else:
             frozen.fit_scale(raw)
-            ceilings = inputs.ceilings(jury, frozen, data)
+            ceilings = inputs.ceilings(frozen, self.tokenizer_spec, data, jury)
             self.tokenizer_quality = read_json(home / "result.json")
 
         self.tokens = frozen.cpu().from_raw(raw)
@@ -127,7 +127,8 @@ class TrainGenerator(Trainable):
         if job.encoder and origin:
             self.run.gallery = Gallery.load(origin / "gallery.pt")
         elif job.encoder:
-            self.run.gallery = Gallery.build(job.encoder, data, self.evaluation.gallery, self.run.reconstruct)
+            per_cell = self.evaluation.gallery
+            self.run.gallery = inputs.gallery(frozen, self.tokenizer_spec, data, job.encoder, per_cell)
 
     def write_inputs(self, folder: RunFolder) -> None:
         job, run = self.job, self.run

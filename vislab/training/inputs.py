@@ -1,5 +1,6 @@
-"""What a generator trains on and is measured against: tokens, conditions and ceilings."""
+"""What a generator trains on and is measured against: tokens, conditions, ceilings and a gallery."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,12 @@ import torch
 
 from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Table
+from vislab.metrics.encoders import Encoder
+from vislab.metrics.gallery import Gallery
 from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, real_ceiling, source_batches
 from vislab.models.conditioning import Condition
 from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
-from vislab.storage import cached, fingerprint
+from vislab.storage import cached, fingerprint, read_json, write_json
 from vislab.tokenizers import Tokenizer
 
 
@@ -24,6 +27,11 @@ def conditions(table: Table, rows: Rows) -> Condition:
     return Condition(torch.from_numpy(table.labels[rows]), torch.from_numpy(exact.copy()))
 
 
+def _key(tokenizer: Tokenizer, spec: object, data: Data, *more: object) -> str:
+    weights = {name: value for name, value in tokenizer.state_dict().items() if name not in ("mean", "std")}
+    return fingerprint(spec, weights_fingerprint(weights), data.source.fingerprint, *more)
+
+
 def cached_tokens(tokenizer: Tokenizer, spec: object, data: Data, rows: Rows) -> torch.Tensor:
     """The unscaled vectors of `rows`, computed once."""
 
@@ -32,16 +40,28 @@ def cached_tokens(tokenizer: Tokenizer, spec: object, data: Data, rows: Rows) ->
         raw = [tokenizer.encode_raw(images.to(tokenizer.mean.device)).cpu() for images, _ in batches]
         save_tensors(folder / "tokens.pt", {"raw": torch.cat(raw)})
 
-    weights = {name: value for name, value in tokenizer.state_dict().items() if name not in ("mean", "std")}
-    key = fingerprint(spec, weights_fingerprint(weights), data.source.fingerprint, rows.tolist())
+    key = _key(tokenizer, spec, data, rows.tolist())
     return load_tensors(cached("tokens", key, build) / "tokens.pt")["raw"]
 
 
-def ceilings(jury: Jury, tokenizer: Tokenizer, data: Data) -> list[Score]:
+def ceilings(tokenizer: Tokenizer, spec: object, data: Data, jury: Jury) -> list[Score]:
     """How the judges score real images that nothing trained on, and those images' reconstructions."""
     rows = data.source.table.some_per_cell("test", CEILING_IMAGES)
-    rebuilt = (
-        (tokenizer.reconstruct(images.to(tokenizer.mean.device)), cells)
-        for images, cells in source_batches(data.source, rows, "Judging reconstructions")
-    )
-    return real_ceiling(jury, data) + jury.ceiling("reconstruction", data.split, rebuilt)
+
+    def build(folder: Path) -> None:
+        batches = source_batches(data.source, rows, "Judging reconstructions")
+        rebuilt = ((tokenizer.reconstruct(images), cells) for images, cells in batches)
+        write_json(folder / "rebuilt.json", jury.ceiling("reconstruction", data.split, rebuilt))
+
+    key = _key(tokenizer, spec, data, data.split.fingerprint, jury.fingerprints, rows.tolist())
+    return real_ceiling(jury, data) + read_json(cached("ceilings", key, build) / "rebuilt.json")
+
+
+def gallery(
+    tokenizer: Tokenizer, spec: object, data: Data, encoder: Encoder, per_cell: int | None
+) -> Gallery:
+    def build(folder: Path) -> None:
+        Gallery.build(encoder, data, per_cell, tokenizer.reconstruct).save(folder / "gallery.pt")
+
+    key = _key(tokenizer, spec, data, data.split.fingerprint, asdict(encoder), per_cell)
+    return Gallery.load(cached("galleries", key, build) / "gallery.pt")

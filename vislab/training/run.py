@@ -80,9 +80,6 @@ class Run:
         images, cells = map(torch.cat, zip(*self.draw(numbers, PAIRS, self.seed), strict=True))
         save_nearest(path, self.gallery.encoder, data, images, cells)
 
-    def reconstruct(self, images: Tensor) -> Tensor:
-        return self.tokenizer.reconstruct(images.to(self.tokenizer.mean.device))
-
     def draw(
         self, numbers: Sequence[int], per_cell: int, seed: int, changes: dict[str, Any] | None = None
     ) -> Iterator[Batch]:

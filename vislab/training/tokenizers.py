@@ -92,7 +92,7 @@ class TrainTokenizer(Trainable):
         data = self.job.data
         rows = data.source.table.first_per_cell(data.rows("test"), SHEET_COLUMNS // 2)[: SHEET_ROWS * 6]
         pairs = [
-            torch.stack([images, self.tokenizer.eval().reconstruct(images.to(self.device)).cpu()], dim=1)
+            torch.stack([images, self.tokenizer.eval().reconstruct(images).cpu()], dim=1)
             for images, _ in source_batches(data.source, rows, "Reconstructing")
         ]
         cells = data.source.table.cells[rows].repeat(2).tolist()
