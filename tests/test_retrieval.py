@@ -1,7 +1,9 @@
 """Encoders, distances, retrieval and the linear judge. The encoders are tiny and untrained."""
 
 import json
+import re
 import shutil
+from functools import partial
 
 import files
 import numpy as np
@@ -9,16 +11,17 @@ import pandas as pd
 import pytest
 import scipy.linalg
 import torch
-from conftest import TINY, call
+from conftest import ROOT, TINY, call
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.neighbors import NearestNeighbors
 
+from vislab.datasets.folder import write_folder
 from vislab.datasets.selection import open_data
 from vislab.errors import VislabError
-from vislab.metrics import linear
+from vislab.metrics import linear, store
 from vislab.metrics.distances import frechet, kernel, nearest
 from vislab.metrics.encoders import IMAGENET, Encoder
 from vislab.metrics.gallery import Gallery, Pool
@@ -37,6 +40,11 @@ def encoder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoders") / "tiny"
     files.write_timm(folder)
     return folder
+
+
+@pytest.fixture
+def quick_judges(monkeypatch):
+    monkeypatch.setattr("vislab.metrics.samples.cached_judges", partial(store.cached_judges, steps=3))
 
 
 @given(seed=st.integers(0, 99), n=st.integers(8, 40), m=st.integers(8, 40), width=st.integers(2, 6))
@@ -174,11 +182,7 @@ def test_probing_any_run(trained, encoder, vislab, tmp_path):
     assert "chance is 12.5%" in vislab("probe", "retrieval", *flags)
 
 
-def test_copies_of_training_images_show_beside_their_originals(encoder, vislab, tmp_path, monkeypatch):
-    from vislab.datasets.folder import write_folder
-    from vislab.metrics import samples, store
-
-    monkeypatch.setattr(samples, "cached_judges", lambda source, encoder: store.cached_judges(source, 3))
+def test_copies_of_training_images_show_beside_their_originals(encoder, vislab, tmp_path, quick_judges):
     data = open_data("shapes2d", options={"per_cell": 20})
     rows = data.source.table.first_per_cell(data.rows("train"), 1)
     write_folder(tmp_path / "copies", data.source.table.take(rows), data.source.images(rows))
@@ -232,3 +236,24 @@ def test_a_report_on_240_cells_shows_them_all_in_one_figure(tmp_path, encoder, v
     shutil.rmtree(tmp_path / "study" / "runs")
     vislab("report", tmp_path / "study")
     assert "Image quality" in (tmp_path / "study" / "report.html").read_text()
+
+
+@pytest.mark.parametrize("name", ["shapes3d-gpu", "celeba-gpu"])
+def test_the_gpu_sizes_are_valid(name, tmp_path, encoder, vislab):
+    files.official(tmp_path)
+    files.write_h5(tmp_path / "scenes.h5")
+    flags = ("--root", tmp_path, "--seeds", 0, "--out", tmp_path / "out", "--dry-run")
+    assert vislab("study", name, *flags, "--set", f"model.evaluation.encoder={encoder}").count("to run") == 3
+
+
+def test_the_page_for_other_labs_runs_as_written(tmp_path, monkeypatch, encoder, vislab, quick_judges):
+    monkeypatch.chdir(tmp_path)
+    files.official(tmp_path / "celeba")
+    page = (ROOT / "docs" / "other-labs.md").read_text(encoding="utf-8")
+    names = {"my_model": lambda cell, n: torch.rand(2, 3, 48, 48)}
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    assert names["names"] == names["train"].ids and len(names["rows"]) == 180 * 1500
+    (line,) = re.findall(r"```sh\nvislab (.*)", page)
+    result = json.loads(vislab(*line.split(), "--encoder", encoder))
+    assert [cell["n"] for cell in result["cells"]] == [2] * 8
+    assert result["levels"]["2"]["well_formed_accuracy"] == 0 and (tmp_path / "nearest.png").exists()
