@@ -3,7 +3,8 @@ description: >
   Level 2 holds the large spheres of the last four hues.
 base:
   config: shapes3d
-  model.evaluation: {every: 1000, samples: 4, final_samples: 16, gallery: 16}
+  trainer.max_steps: 1000
+  model.evaluation: {every: 500, samples: 2, final_samples: 16, gallery: 8}
   model.evaluation.encoder: resnet18.a1_in1k
 arms: [dit, maskgit, maskgit-jepa]
 seeds: [10, 11, 12]
