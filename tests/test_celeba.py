@@ -132,6 +132,10 @@ def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2 + 10])
 
 
+def one_name_more(path):
+    path.write_text(path.read_text().replace("Eyeglasses", "Eye glasses"))
+
+
 def page(path):
     path.write_text(HTML)
 
@@ -145,6 +149,7 @@ def page(path):
         (files.official, "img_align_celeba.zip", cut, "truncated"),
         (files.official, "list_attr_celeba.txt", cut, "truncated"),
         (files.official, "list_eval_partition.txt", cut, "truncated"),
+        (files.official, "list_attr_celeba.txt", one_name_more, "one attribute more"),
         (files.kaggle, "000002.jpg", lambda path: path.unlink(), "missing"),
         (files.kaggle, "000002.jpg", cut, "cannot be read"),
         (files.parquet, "test-00000-of-00002.parquet", cut, "truncated"),

@@ -191,9 +191,10 @@ def test_copies_of_training_images_show_beside_their_originals(encoder, vislab, 
         "evaluate", "--samples", tmp_path / "copies", *SMALL, "--encoder", encoder, "--nearest", picture
     )
     assert "Fréchet" in told
-    sheet = np.asarray(Image.open(picture), dtype=int)[:, -12 * 66 - 5 * 16 :]
-    gaps = np.abs(sheet[:, :64] - sheet[:, 66:130]).reshape(8, -1).max(1)
-    assert (gaps <= 1).tolist() == [True] * 4 + [False] * 4  # held-out cells have no training image to copy
+    sheet = np.asarray(Image.open(picture), dtype=int)[:, -12 * 66 - 3 * 16 :]
+    for left in (66, 132):
+        gaps = np.abs(sheet[:, :64] - sheet[:, left : left + 64]).reshape(8, -1).max(1)
+        assert (gaps <= 1).tolist() == [True] * 4 + [False] * 4  # held-out cells have nothing to copy
 
 
 def tiny_study(name, root, encoder, out, **changes):

@@ -1,21 +1,34 @@
-"""Each sample beside its nearest training image, so that copying shows."""
+"""Each sample beside its nearest training images, so that copying shows."""
 
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from vislab.datasets.overview import save_sheet
+from vislab.datasets.overview import SHEET_COLUMNS, save_sheet
 from vislab.datasets.selection import Data
+from vislab.datasets.source import Rows, Source
 from vislab.metrics.distances import nearest
 from vislab.metrics.encoders import Encoder
+from vislab.metrics.scores import source_batches
 
-PAIRS = 6  # of a cell
+SHOWN = SHEET_COLUMNS // 3  # samples of a cell
 
 
 def save_nearest(path: Path, encoder: Encoder, data: Data, images: Tensor, cells: Tensor) -> None:
-    """A sheet in which each sample is followed by the nearest of all images that a generator trains on."""
-    rows = data.rows("train", levels=[0])
-    found = rows[nearest(encoder(images).summary, encoder.summaries(data.source, rows)).numpy()]
-    pairs = torch.stack([images, data.source.images(found)], dim=1).flatten(0, 1)
-    save_sheet(path, data.split, pairs, cells.repeat_interleave(2).tolist(), group=2)
+    """A sheet of triples: a sample, and its nearest training image by the encoder and by pixels.
+
+    An encoder sees through a shift, and pixels see through the blur that a tokenizer adds to a copy.
+    """
+    source, rows = data.source, data.rows("train", levels=[0])
+    found = (
+        nearest(encoder(images).summary, encoder.summaries(source, rows)),
+        _by_pixels(images, source, rows),
+    )
+    triples = torch.stack([images, *(source.images(rows[at.numpy()]) for at in found)], dim=1)
+    save_sheet(path, data.split, triples.flatten(0, 1), cells.repeat_interleave(3).tolist(), group=3)
+
+
+def _by_pixels(images: Tensor, source: Source, rows: Rows) -> Tensor:
+    batches = source_batches(source, rows, "Looking for copies")
+    return torch.cat([torch.cdist(images.flatten(1), real.flatten(1)) for real, _ in batches], 1).argmin(1)

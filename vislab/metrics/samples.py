@@ -10,7 +10,7 @@ from vislab.datasets.folder import Folder
 from vislab.datasets.overview import require_picture, shown_cells
 from vislab.datasets.selection import Data
 from vislab.errors import require
-from vislab.metrics.copying import PAIRS, save_nearest
+from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.encoders import Encoder
 from vislab.metrics.gallery import Gallery, Pool
 from vislab.metrics.scores import real_ceiling, source_batches, summarise
@@ -40,7 +40,7 @@ def evaluate_samples(
     if encoder is None:
         return summarise(split, scores) | about
     if nearest:
-        shown = table.first_per_cell(rows[np.isin(table.cells, shown_cells(split, table.cells))], PAIRS)
+        shown = table.first_per_cell(rows[np.isin(table.cells, shown_cells(split, table.cells))], SHOWN)
         save_nearest(nearest, encoder, data, samples.images(shown), torch.from_numpy(table.cells[shown]))
     pool = Pool.of(encoder, source_batches(samples, rows, "Encoding samples"))
     return Gallery.build(encoder, data).summary(split, pool, scores) | about

@@ -120,6 +120,10 @@ def _read_attributes(path: Path) -> Annotations:
                 "If the file is truncated, get it again."
             )
     key = next((at for at, text in enumerate(rows[0]) if IMAGE_NAME.fullmatch(text.strip())), 0)
+    require(
+        header[key].lower() != "5_o_clock_shadow",  # the first attribute, here above the file names
+        f"{path} names one attribute more than its rows have, so the columns are unclear. Mend its header.",
+    )
     ids = [re.split(r"[\\/]", row[key].strip())[-1] for row in rows]
     _require_numbered(ids, lambda row: f"{path}, line {lines[row]}")
 

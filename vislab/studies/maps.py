@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from vislab.datasets.overview import HELD_OUT
@@ -46,9 +47,10 @@ def retrieval(split: Split, by_arm: Mapping[str, Mapping[str, Any]]) -> Figure:
     names, few = list(map(split.space.format, cells)), len(cells) <= NAMED_CELLS
     figure = Figure(figsize=(2 + 3.3 * len(by_arm), 4.4 if few else 3.7), layout="constrained")
     panels = figure.subplots(1, len(by_arm), sharey=True, squeeze=False)[0]
+    scale = PowerNorm(1 if few else 0.3, 0, 100)  # tiny squares need strong colours
     for panel, (arm, result) in zip(panels, by_arm.items(), strict=True):
         table = 100 * np.array([[result["table"][a].get(b, 0) for b in names] for a in names])
-        image = panel.imshow(table, vmin=0, vmax=100, cmap="Blues", interpolation="nearest")
+        image = panel.imshow(table, norm=scale, cmap="Blues", interpolation="nearest")
         for end in np.bincount(split.levels.ravel()).cumsum()[:-1]:
             panel.axhline(end - 0.5, color=HELD_OUT, linewidth=0.8)
             panel.axvline(end - 0.5, color=HELD_OUT, linewidth=0.8)

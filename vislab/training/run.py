@@ -12,7 +12,7 @@ from torch import Tensor
 from vislab.datasets.overview import shown_cells
 from vislab.datasets.selection import Data
 from vislab.errors import require, require_positive, unknown
-from vislab.metrics.copying import PAIRS, save_nearest
+from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.gallery import Gallery, Pool
 from vislab.metrics.scores import Batch, Jury, Score, batch_size, classes_of, summarise
 from vislab.metrics.store import load_jury
@@ -76,8 +76,8 @@ class Run:
 
     def save_nearest(self, path: Path, data: Data) -> None:
         assert self.gallery is not None
-        numbers = [cell * PAIRS + index for cell in shown_cells(self.split) for index in range(PAIRS)]
-        images, cells = map(torch.cat, zip(*self.draw(numbers, PAIRS, self.seed), strict=True))
+        numbers = [cell * SHOWN + index for cell in shown_cells(self.split) for index in range(SHOWN)]
+        images, cells = map(torch.cat, zip(*self.draw(numbers, SHOWN, self.seed), strict=True))
         save_nearest(path, self.gallery.encoder, data, images, cells)
 
     def draw(
