@@ -106,12 +106,12 @@ def pandas_export(root):
     parts().to_csv(root / "list_eval_partition.csv", header=["partition"])
 
 
-def parquet(root):
+def parquet(root, named=True):
     (root / "data").mkdir(parents=True)
     for code, part in enumerate(["train", "valid", "test"]):
         rows = faces()[parts() == code]
         for shard, half in enumerate([rows[: len(rows) // 2], rows[len(rows) // 2 :]]):
-            images = [{"bytes": jpeg(name), "path": name} for name in half.index]
+            images = [{"bytes": jpeg(name), "path": name if named else None} for name in half.index]
             columns = {"image": images, "celeb_id": range(len(half)), **(half > 0).to_dict("list")}
             pq.write_table(pa.table(columns), root / "data" / f"{part}-{shard:05d}-of-00002.parquet")
 

@@ -10,6 +10,8 @@ from torch.utils.data import DataLoader
 
 from vislab.datasets import load_dataset
 from vislab.datasets.celeba import NO_PARTITION
+from vislab.datasets.selection import open_data
+from vislab.errors import VislabError
 from vislab.splits import load_split
 
 HTML = "<html><head><title>Google Drive - Quota exceeded</title>"
@@ -192,3 +194,42 @@ def test_spawned_workers_read_from_a_zip(tmp_path):
     items = load_dataset("celeba", root=tmp_path, levels=[0], part="train", image_size=40)
     images = torch.cat([x for x, _ in DataLoader(items, 16, num_workers=1, multiprocessing_context="spawn")])
     assert list(map(painted_number, images)) == [int(name[:6]) for name in items.ids]
+
+
+def test_editions_are_not_joined_to_each_other(tmp_path, refused):
+    files.hq(tmp_path, 1, 1)
+    shutil.rmtree(tmp_path / "CelebA-HQ-img")
+    files.write_images(tmp_path / "img_align_celeba", faces().index)
+    assert "different editions" in refused("data", "inspect", "celeba", "--root", tmp_path)
+
+
+def test_a_second_attribute_file_must_agree(flat, tmp_path, inspect, refused):
+    files.write_attributes(tmp_path / "backup" / "list_attr_celeba.txt", faces())
+    assert inspect(tmp_path) == inspect(flat)
+    files.write_attributes(tmp_path / "backup" / "list_attr_celeba.txt", -faces())
+    assert "which differ" in refused("data", "inspect", "celeba", "--root", tmp_path)
+
+
+def test_row_numbers_are_not_taken_for_names(tmp_path, refused):
+    files.pandas_export(tmp_path)
+    faces().reset_index(drop=True)[1:].to_csv(tmp_path / "attributes.csv")
+    assert "no column of file names" in refused("data", "inspect", "celeba", "--root", tmp_path)
+
+
+def test_shards_without_names_give_positions(tmp_path):
+    files.parquet(tmp_path, named=False)
+    items = load_dataset("celeba", root=tmp_path, image_size=40)
+    assert items.ids == [str(painted_number(image)) for image, _ in items]
+
+
+def test_naming_the_default_factors_keeps_the_split(flat, refused):
+    named = load_dataset("celeba", root=flat, factors=["hair", "Gender", "smiling"], levels=[0])
+    assert named.ids == load_dataset("celeba", root=flat, levels=[0]).ids
+    told = refused("data", "inspect", "celeba", "--root", flat, "--split", "celeba", "--columns", "hair")
+    assert "The split is over" in told
+
+
+def test_a_copy_that_ends_before_the_test_part_is_named(flat):
+    files.write_attributes(flat / "list_attr_celeba.txt", faces()[:72])
+    with pytest.raises(VislabError, match="official test part has no image"):
+        open_data("celeba", flat).check_trainable()

@@ -21,7 +21,7 @@ from sklearn.neighbors import NearestNeighbors
 from vislab.datasets.folder import write_folder
 from vislab.datasets.selection import open_data
 from vislab.errors import VislabError
-from vislab.metrics import linear, store
+from vislab.metrics import encoders, linear, store
 from vislab.metrics.distances import frechet, kernel, nearest
 from vislab.metrics.encoders import IMAGENET, Encoder
 from vislab.metrics.gallery import Gallery, Pool
@@ -144,8 +144,12 @@ def test_an_encoder_that_changed_is_refused(tmp_path):
     found = Encoder.find(str(tmp_path / "net"), 32)
     shutil.rmtree(tmp_path / "net")
     files.write_timm(tmp_path / "net", "test_convnext")
+    encoders._load.cache_clear()  # as in a later process
     with pytest.raises(VislabError, match="has changed"):
         found(torch.zeros(1, 3, 32, 32))
+    (tmp_path / "net" / "model.safetensors").write_text("<html>")
+    with pytest.raises(VislabError, match="Cannot load"):
+        Encoder.find(str(tmp_path / "net"), 32)
 
 
 @pytest.mark.parametrize("name", ["resnet1800", "nobody/nothing"])
@@ -209,7 +213,10 @@ def tiny_study(name, root, encoder, out, **changes):
 
 def test_the_celeba_study_leaves_a_run_that_needs_no_faces(tmp_path, encoder, vislab, refused):
     files.official(tmp_path / "faces")
+    encoder = shutil.copytree(encoder, tmp_path / "tiny")
     report = tiny_study("celeba", tmp_path / "faces", encoder, tmp_path / "study")
+    assert "Chance: 12.5%" in report
+    assert "footnotesize Cells too small" in (tmp_path / "study" / "figures" / "accuracy.tex").read_text()
     for text in (
         "Retrieval accuracy",
         "Image quality",
@@ -227,6 +234,9 @@ def test_the_celeba_study_leaves_a_run_that_needs_no_faces(tmp_path, encoder, vi
     assert "not a folder" in refused(*nearest)
     vislab(*nearest, "--root", tmp_path / "moved")
     assert (tmp_path / "near.png").read_bytes() == (run / "nearest.png").read_bytes()
+    encoders._load.cache_clear()
+    moved = json.loads(vislab("evaluate", run, "--json", "--encoder", encoder.rename(tmp_path / "elsewhere")))
+    assert moved["levels"] == result["levels"]
 
 
 def test_a_report_on_240_cells_shows_them_all_in_one_figure(tmp_path, encoder, vislab):
@@ -253,7 +263,7 @@ def test_the_page_for_other_labs_runs_as_written(tmp_path, monkeypatch, encoder,
     page = (ROOT / "docs" / "other-labs.md").read_text(encoding="utf-8")
     names = {"my_model": lambda cell, n: torch.rand(2, 3, 48, 48)}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
-    assert names["names"] == names["train"].ids and len(names["rows"]) == 180 * 1500
+    assert names["names"] == names["train"].ids and len(names["rows"]) == 180 * 1200
     (line,) = re.findall(r"```sh\nvislab (.*)", page)
     result = json.loads(vislab(*line.split(), "--encoder", encoder))
     assert [cell["n"] for cell in result["cells"]] == [2] * 8

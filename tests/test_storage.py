@@ -19,7 +19,9 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("file.txt", "old")]
 
 
-def test_the_cache_builds_once_and_again_when_damaged():
+@pytest.mark.parametrize("large", [0, 2**28])
+def test_the_cache_builds_once_and_again_when_damaged(monkeypatch, large):
+    monkeypatch.setattr("vislab.storage.LARGE", large)
     builds = []
 
     def build(folder):
@@ -28,10 +30,10 @@ def test_the_cache_builds_once_and_again_when_damaged():
         (folder / "data").write_text("whole")
 
     with ThreadPoolExecutor() as pool:
-        folder, *_ = pool.map(lambda _: cached("test", "once", build), range(4))
+        folder, *_ = pool.map(lambda _: cached("test", str(large), build), range(4))
     assert len(builds) == 1
     (folder / "data").write_text("whale")
-    assert (cached("test", "once", build) / "data").read_text() == "whole"
+    assert (cached("test", str(large), build) / "data").read_text() == "whole"
     assert len(builds) == 2
 
 

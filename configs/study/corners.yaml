@@ -1,5 +1,4 @@
 description: DiT against MaskGIT with two other corners of Shapes2D held out.
-base: {model.evaluation.every: 1000}
 arms:
   dit-large-blue-circle: {config: dit, data.split: shapes2d-large-blue-circle}
   maskgit-large-blue-circle: {config: maskgit, data.split: shapes2d-large-blue-circle}

@@ -52,6 +52,8 @@ def evaluate(args: Namespace) -> None:
 def retrieval(args: Namespace) -> None:
     run = _with_gallery(args)
     seed = run.seed if args.seed is None else args.seed
+    if run.gallery and args.n:
+        run.gallery.per_cell = args.n
     result = run.summary([], args.n or run.final_samples, seed, typed(args.set))
     _show(result, args.json)
     table = result["retrieval"]["table"]
@@ -66,11 +68,17 @@ def retrieval(args: Namespace) -> None:
 
 
 def _with_gallery(args: Namespace) -> "Run":
-    from vislab.probes.retrieval import with_gallery
+    from vislab.datasets.overview import require_picture
+    from vislab.probes.retrieval import data_of, with_gallery
+    from vislab.training.folder import RunFolder
 
-    return with_gallery(
-        args.folder, args.encoder, args.encoder_size, root=args.root, nearest=args.nearest, trust=args.trust
-    )
+    if args.nearest:
+        require_picture(args.nearest)
+    run = with_gallery(args.folder, args.encoder, args.encoder_size, args.root, args.trust)
+    if args.nearest:
+        data = data_of(RunFolder(args.folder), run, args.root, args.trust)
+        run.save_nearest(args.nearest, data, args.seed, typed(args.set))
+    return run
 
 
 def _show(result: dict[str, Any], as_json: bool) -> None:

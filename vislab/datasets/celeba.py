@@ -17,7 +17,7 @@ from vislab.splits.celeba import read_table
 from vislab.splits.celeba_files import number, read_annotations, survey
 from vislab.storage import PathLike, fingerprint, remembered
 
-NO_PARTITION = "Without a partition file, the judge's test faces may be of people that it trained on."
+NO_PARTITION = "Without the official partition, the judge's test faces may be of people that it trained on."
 
 
 class CelebA(Stored):
@@ -50,8 +50,9 @@ class CelebA(Stored):
         listed = {number(name) for name in annotations.ids}
         require(
             (0 in listed) == (0 in store.names),
-            f"The rows of {annotations.path} and the images in {store.path} are numbered from different "
-            "starts, one from 0 and the other not. Each face would get its neighbour's labels. Renumber one.",
+            f"The rows of {annotations.path} and the images in {store.path} seem numbered from different "
+            "starts: only one has a number 0. If so, each face would get its neighbour's labels, so renumber "
+            "one. If only 0.jpg or its row is missing, remove the other too.",
         )
         table, _ = read_table(annotations, factors, space)
         found = np.array([number(name) in store.names for name in table.ids], dtype=bool)

@@ -3,12 +3,14 @@
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vislab.errors import VislabError, listing, require
-from vislab.splits.celeba_files import IMAGE_NAME, Annotations, is_hq, number, open_shard
+from vislab.splits.celeba_files import IMAGE_NAME, Annotations, is_hq, number, open_shard, reading
 from vislab.storage import require_data
+
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError)
 
 
 class Store(ABC):
@@ -40,7 +42,7 @@ class Zipped(Store):
         try:
             with zipfile.ZipFile(path) as archive:
                 super().__init__(path, list(filter(IMAGE_NAME.fullmatch, archive.namelist())))
-        except zipfile.BadZipFile:
+        except ZIP_ERRORS:
             raise VislabError(f"{path} is truncated or no zip file. Get it again.") from None
 
     def files(self, numbers: Sequence[int]) -> list[Path]:
@@ -51,9 +53,9 @@ class Zipped(Store):
             for position, wanted in enumerate(numbers):
                 try:
                     yield position, archive.read(self.names[wanted])
-                except (zipfile.BadZipFile, zlib.error, EOFError):
+                except ZIP_ERRORS:
                     raise VislabError(
-                        f"{self.names[wanted]} in {self.path} is damaged. Get it again."
+                        f"{self.names[wanted]} in {self.path} is damaged or oddly packed. Unpack it."
                     ) from None
 
 
@@ -68,7 +70,7 @@ class Sharded(Store):
     def read(self, numbers: Sequence[int]) -> Iterator[tuple[int, bytes]]:
         positions, stored = {wanted: position for position, wanted in enumerate(numbers)}, iter(self.names)
         for path in self.shards:
-            try:
+            with reading(path):
                 for batch in open_shard(path).iter_batches(1024, columns=["image"]):
                     for image in batch[0].to_pylist():
                         if (found := next(stored)) in positions:
@@ -76,8 +78,6 @@ class Sharded(Store):
                                 positions[found],
                                 (image["bytes"] if isinstance(image, dict) else image) or b"",
                             )
-            except (ValueError, OSError) as error:
-                raise VislabError(f"{path} is damaged ({error}). Get it again.") from None
 
 
 def find_store(annotations: Annotations, files: Sequence[Path], folders: Mapping[Path, list[str]]) -> Store:
@@ -94,4 +94,14 @@ def find_store(annotations: Annotations, files: Sequence[Path], folders: Mapping
         f"Cannot tell which images go with {annotations.path}. Name their folder or zip {usual[0]}. "
         f"Folders with numbered images: {listing(folders, 4) or 'none'}.",
     )
-    return max(named or loose, key=lambda store: len(store.names))
+    store = max(named or loose, key=lambda store: len(store.names))
+    require(
+        named or _official(store.names.values()) == _official(annotations.ids),
+        f"{annotations.path} and {store.path} seem to be of different editions: CelebA's names have six "
+        f"digits, and CelebA-HQ's number other faces. If they belong together, name the folder {usual[0]}.",
+    )
+    return store
+
+
+def _official(names: Iterable[str]) -> bool:
+    return all(len(name.partition(".")[0]) == 6 for name in names)

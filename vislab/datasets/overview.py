@@ -86,5 +86,7 @@ def export(data: Data, per_cell: int, out: Path) -> int:
     rows = table.first_per_cell(data.rows(), per_cell)
     if short := int((table.counts < per_cell).sum()):
         note(f"{short} cells have fewer than {per_cell} images. All that they have are written.")
+    for caveat in data.source.caveats:
+        note(caveat)
     write_folder(out, table.take(rows), (data.source.images(row)[0] for row in rows[:, None]))
     return len(rows)

@@ -71,6 +71,11 @@ class Data:
         for axis, (name, values) in enumerate(space.factors.items()):
             for code in np.setdiff1d(np.arange(len(values)), tested[:, axis]):
                 ids = [table.ids[row] for row in np.flatnonzero(table.labels[:, axis] == code)]
+                require(
+                    table.partition is None or not ids,
+                    f"The official test part has no image with {name}={values[code]}. If this is a shortened "
+                    "copy, add test images, or move the partition away and vislab will make its own.",
+                )
                 raise VislabError(
                     f"{name}={values[code]} has too few images ({listing(ids, 3) or 'none'}). "
                     "If it is no misspelling, give it at least two in one cell."
@@ -110,16 +115,22 @@ def open_data(
         arguments["root"] = root
     else:
         require(root is None, f"The dataset {dataset} takes no root. For your own images, use `folder`.")
-    if chosen is None and not arguments.get("factors"):
+    asked = {name.lower() for name in arguments.get("factors") or ()} if kind.default_split else set()
+    if chosen is None and usual and asked in (set(), set(usual.space.names)):
         chosen = usual
+    if chosen and asked:
+        require(
+            asked == set(chosen.space.names),
+            f"The split is over {chosen.space}, not {listing(sorted(asked))}.",
+        )
     if "space" in parameters and chosen is not None:
         arguments["space"] = chosen.space
     source = kind(**arguments)
 
     space = source.table.space
-    if chosen is None and usual is not None and usual.space == space:
-        chosen = usual
     if chosen is None:
+        if usual:
+            note("These factors have no split of their own. Name cells with --hold-out, or give --split.")
         seen = Split.explicit(space, hold_out).levels.ravel() == 0
         if empty := int((seen & (source.table.counts == 0)).sum()):
             note(f"{empty} of the {len(space)} cells have no images, and so count as held out.")

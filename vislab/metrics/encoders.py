@@ -1,5 +1,6 @@
 """Frozen pretrained image encoders: any model of timm, and DINOv2."""
 
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -62,8 +63,21 @@ class Encoder:
             require(str(kind).startswith("dinov2"), f"{name} is a {kind}. Name a model of timm, or DINOv2.")
             native, step = 224, config.get("patch_size", 14)
         size = size or min(native, step * math.ceil(max(2 * image_size, 64) / step))
-        require(size % step == 0, f"The encoder {name} takes sides that are multiples of {step}, not {size}.")
-        return cls(name, revision, size)
+        require(
+            size % step == 0 or size == native,
+            f"The encoder {name} takes sides that are multiples of {step}, not {size}.",
+        )
+        encoder = cls(name, revision, size)
+        try:
+            encoder(torch.zeros(1, 3, image_size, image_size))  # fail now, and not after training
+        except (RuntimeError, AssertionError):
+            raise VislabError(f"The encoder {name} fails at {size} px. Give it a size of {native}.") from None
+        return encoder
+
+    @property
+    def pinned(self) -> str:
+        """A name by which `find` gives this revision again."""
+        return self.name if Path(self.name).is_absolute() else f"{self.name}@{self.revision}"
 
     @property
     def label(self) -> str:
@@ -150,6 +164,7 @@ class Timm(nn.Module):
         import timm
 
         super().__init__()
+        logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the classifier that we leave out
         config = read_json(folder / "config.json")
         sized = {"img_size": size} if config.get("pretrained_cfg", config).get("fixed_input_size") else {}
         self.model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **sized)

@@ -1,12 +1,13 @@
 """Retrieval accuracy and quality of any run, in the features of any encoder."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from vislab.datasets.overview import require_picture
 from vislab.datasets.selection import SOURCES, Data, open_data
 from vislab.errors import require
 from vislab.metrics.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.gallery import Gallery
+from vislab.metrics.linear import LinearJudge
 from vislab.runtime import load_tensors
 from vislab.training.folder import RunFolder
 from vislab.training.run import Run, load_run
@@ -25,28 +26,17 @@ def data_of(folder: RunFolder, run: Run, root: Path | None, trust: bool) -> Data
     return data
 
 
-def with_gallery(
-    path: Path,
-    name: str | None,
-    size: int | None,
-    *,
-    root: Path | None = None,
-    nearest: Path | None = None,
-    trust: bool = False,
-) -> Run:
+def with_gallery(path: Path, name: str | None, size: int | None, root: Path | None, trust: bool) -> Run:
     """The run with a gallery in that encoder. Only its own gallery needs no dataset."""
-    if nearest:
-        require_picture(nearest)
     run = load_run(path, trust=trust)
-    own = run.gallery.encoder if run.gallery else None
-    encoder = own
-    if encoder is None or name or size:
-        name = name or (own.name if own else DEFAULT_ENCODER)
-        encoder = Encoder.find(name, run.tokenizer.image_size, size)
-    if encoder != own or nearest:
+    if run.gallery and not (name or size):
+        return run
+    name = name or (run.gallery.encoder.pinned if run.gallery else DEFAULT_ENCODER)
+    encoder = Encoder.find(name, run.tokenizer.image_size, size)
+    for part in (run.gallery, run.jury.linear):
+        if isinstance(part, Gallery | LinearJudge) and part.encoder.revision == encoder.revision:
+            part.encoder = replace(part.encoder, name=encoder.name)  # its folder may have moved
+    if run.gallery is None or run.gallery.encoder != encoder:
         data = data_of(RunFolder(path), run, root, trust)
-        if encoder != own:
-            run.gallery = Gallery.build(encoder, data, reconstruct=run.tokenizer.reconstruct)
-        if nearest:
-            run.save_nearest(nearest, data)
+        run.gallery = Gallery.build(encoder, data, reconstruct=run.tokenizer.reconstruct)
     return run

@@ -1,9 +1,11 @@
 """CelebA's annotations, found and read in any of the layouts in which people have them."""
 
 import csv
+import filecmp
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,13 +76,19 @@ def read_annotations(root: PathLike, files: Sequence[Path]) -> Annotations:
         f"{root} holds no CelebA attributes. Put list_attr_celeba.txt or .csv, "
         "CelebAMask-HQ-attribute-anno.txt, or parquet shards there.",
     )
-    require(
-        len({path.stem.lower() for path in found}) == 1,
-        f"{root} holds several attribute files: {listing(found)}. Name a folder with one of them.",
-    )
-    annotations = _read_attributes(found[0])
+
+    def only(paths: list[Path]) -> Path:
+        forms = [path for path in paths if path.suffix.lower() == paths[0].suffix.lower()]
+        require(
+            len({path.stem.lower() for path in paths}) == 1
+            and all(filecmp.cmp(paths[0], path, shallow=False) for path in forms[1:]),
+            f"{root} holds several such files, which differ: {listing(paths)}. Name a folder with just one.",
+        )
+        return paths[0]
+
+    annotations = _read_attributes(only(found))
     if not is_hq(found[0]) and (partitions := named(r"list_eval_partition\.(txt|csv)")):
-        annotations.partition = _read_partition(partitions[0], annotations.ids)
+        annotations.partition = _read_partition(only(partitions), annotations.ids)
     return annotations
 
 
@@ -123,6 +131,10 @@ def _read_attributes(path: Path) -> Annotations:
     require(
         header[key].lower() != "5_o_clock_shadow",  # the first attribute, here above the file names
         f"{path} names one attribute more than its rows have, so the columns are unclear. Mend its header.",
+    )
+    require(
+        header[key] not in ("", "Unnamed: 0") or not rows[0][key].strip().isdecimal(),
+        f"{path} has row numbers, and no column of file names like 000001.jpg. Export that column too.",
     )
     ids = [re.split(r"[\\/]", row[key].strip())[-1] for row in rows]
     _require_numbered(ids, lambda row: f"{path}, line {lines[row]}")
@@ -168,15 +180,23 @@ def _read_partition(path: Path, ids: Sequence[str]) -> NDArray[np.int64]:
     return found
 
 
+@contextmanager
+def reading(shard: Path) -> Iterator[None]:
+    try:
+        yield
+    except VislabError:
+        raise
+    except (ValueError, OSError, NotImplementedError) as error:
+        raise VislabError(f"{shard} is truncated or damaged ({error}). Get it again.") from None
+
+
 def open_shard(path: Path) -> Any:
     import pyarrow.parquet
 
     require_data(path)
-    try:
+    with reading(path):
         shard = pyarrow.parquet.ParquetFile(path)
-    except (ValueError, OSError) as error:
-        raise VislabError(f"{path} is truncated or damaged ({error}). Get it again.") from None
-    require("image" in shard.schema_arrow.names, f"{path} is not CelebA: it has no column `image`.")
+        require("image" in shard.schema_arrow.names, f"{path} is not CelebA: it has no column `image`.")
     return shard
 
 
@@ -196,8 +216,11 @@ def _read_shards(paths: Sequence[Path]) -> Annotations:
     shard_of = np.repeat(np.arange(len(paths)), [shard.metadata.num_rows for shard in shards])
 
     def read(name: str) -> list[Any]:
-        tables = (shard.read([name]).flatten() for shard in shards)
-        return [value for table in tables for value in table[name].to_pylist()]
+        values = []
+        for path, shard in zip(paths, shards, strict=True):
+            with reading(path):
+                values += shard.read([name]).flatten()[name].to_pylist()
+        return values
 
     def where(row: int) -> str:
         return f"{paths[shard_of[row]]}, row {row - np.searchsorted(shard_of, shard_of[row])}"
@@ -206,8 +229,8 @@ def _read_shards(paths: Sequence[Path]) -> Annotations:
     if all(stored):
         ids = [re.split(r"[\\/]", name)[-1] for name in stored]
     else:
-        note(f"The shards in {paths[0].parent} name no files, so their images are numbered in order.")
-        ids = [f"{row + 1:06d}.jpg" for row in range(len(shard_of))]
+        note(f"The shards in {paths[0].parent} name no files, so an item's id is its position, from 1.")
+        ids = [str(row + 1) for row in range(len(shard_of))]
     _require_numbered(ids, where)
     codes = [parts[path] for path in paths]
     return Annotations(

@@ -1,5 +1,6 @@
 """A study's figures: accuracy over training, and samples by cell."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,7 +50,10 @@ def strips(folder: RunFolder, results: pd.DataFrame) -> list[Strip]:
     ]
 
 
-def save(figure: Figure, stem: Path) -> None:
+def save(figure: Figure, stem: Path, warnings: Sequence[str]) -> None:
+    if warnings:
+        footnote = "\n".join(textwrap.fill(text, int(16 * figure.get_figwidth())) for text in warnings)
+        figure.text(0, -0.01, footnote, va="top", size=8, parse_math=False)
     for suffix, metadata in ((".png", None), (".pdf", {"CreationDate": None})):
         with atomic(stem.with_suffix(suffix)) as scratch:
             figure.savefig(scratch, dpi=130, metadata=metadata, bbox_inches="tight")

@@ -14,6 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from vislab.metrics.gallery import RETRIEVAL
 from vislab.splits import load_split
 from vislab.storage import read_json, write_text
 from vislab.studies import figures, maps
@@ -36,11 +37,15 @@ def write_report(study: Path) -> None:
     write_csv(study / "summary.csv", seeds.round(4))
     made = tables(seeds, arms, [claim for claim in about["compare"] if {claim[0], claim[2]} <= set(arms)])
     if (study / "quality.csv").exists():
-        made.append(quality_table(read_csv(study / "quality.csv", QUALITY), arms))
+        quality = read_csv(study / "quality.csv", QUALITY)
+        made.append(quality_table(quality, arms))
+        cells = results[results.metric == RETRIEVAL].cell.nunique()
+        for table in (table for table in made if table.name == "retrieval"):
+            table.caption += f" Encoder: {', '.join(quality.encoder.unique())}. Chance: {1 / cells:.1%}."
     warnings = about.get("warnings", [])
     for table in made:
         write_text(study / "figures" / f"{table.name}.tex", table.latex(warnings))
-    figures.save(figures.curves(levels, arms), study / "figures" / "accuracy")
+    figures.save(figures.curves(levels, arms), study / "figures" / "accuracy", warnings)
 
     shown: dict[str, dict[str, Any]] = {}
     for arm in arms:
@@ -52,7 +57,7 @@ def write_report(study: Path) -> None:
                 break
     pictures = {"accuracy": study / "figures" / "accuracy.png"}
     for name, figure in _figures_of_runs(shown, results):
-        figures.save(figure, study / "figures" / name)
+        figures.save(figure, study / "figures" / name, warnings)
         pictures[name] = study / "figures" / f"{name}.png"
 
     templates = Environment(

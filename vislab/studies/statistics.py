@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 MARGIN = 0.10  # a difference whose interval lies within this of zero is no difference
-TRAINED = 0.95  # an arm below this on seen cells is undertrained
+TRAINED = 0.95  # an arm below this share of the real images' accuracy on seen cells is undertrained
 
 
 class Estimate(NamedTuple):

@@ -1,6 +1,7 @@
 """A study's tables, as text that the report, LaTeX and the terminal all show."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -32,16 +33,17 @@ class TextTable:
     def latex(self, warnings: Sequence[str] = ()) -> str:
         """A tabular for the package booktabs."""
 
+        def escape(text: str) -> str:
+            return re.sub(r"[\\~^<>–&%$#_{}]", lambda m: LATEX.get(m[0], f"\\{m[0]}"), text)
+
         def line(cells: list[str]) -> str:
-            escaped = (
-                re.sub(r"[\\~^<>–&%$#_{}]", lambda m: LATEX.get(m[0], f"\\{m[0]}"), cell) for cell in cells
-            )
-            return " & ".join(escaped) + r" \\"
+            return " & ".join(map(escape, cells)) + r" \\"
 
         opening = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
         body = [r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"]
-        comments = ["% " + " ".join(text.split()) for text in (self.caption, *warnings)]
-        return "\n".join([*comments, opening, *body, r"\end{tabular}", ""])
+        for text in (part for warning in warnings for part in textwrap.wrap(warning, 90)):
+            body.append(rf"\multicolumn{{{len(self.header)}}}{{l}}{{\footnotesize {escape(text)}}} \\")
+        return "\n".join(["% " + " ".join(self.caption.split()), opening, *body, r"\end{tabular}", ""])
 
 
 def level_name(level: int) -> str:
@@ -66,7 +68,8 @@ def tables(seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[s
 
     def accuracy_row(arm: str) -> list[str]:
         seen = estimate(arm, 0, "accuracy")
-        name = f"{arm} (undertrained)" if seen.mean < TRAINED else arm
+        real = estimate(arm, 0, "real_accuracy")
+        name = f"{arm} (undertrained)" if seen.mean < TRAINED * (real.mean if real.n else 1) else arm
         return [name, str(seen.n), *row(arm, "accuracy"), estimate(arm, top, "peak_accuracy").percent()]
 
     def claim_row(first: str, relation: str, second: str, level: int) -> list[str]:
@@ -81,7 +84,7 @@ def tables(seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[s
             "Samples with every factor right after the last step, in %: the mean over seeds and its 95% "
             "interval. A level is the number of factors by which a cell differs from the nearest seen one. "
             "The peak is each seed's best evaluation. It is chosen on held-out cells, so it flatters. "
-            f"An arm below {TRAINED:.0%} on seen cells is undertrained.",
+            f"An arm below {TRAINED:.0%} of what real images score on seen cells is undertrained.",
             ["Arm", "Seeds", *names, f"{names[-1]}, peak"],
             [accuracy_row(arm) for arm in arms],
         ),

@@ -26,7 +26,7 @@ FREE = (
     "model.every",
     "model.evaluation.",
 )
-JUDGING = ("judge_steps", "encoder", "encoder_size", "gallery")  # but for these: a run keeps its judges
+JUDGING = ("judge_steps", "encoder", "gallery")  # but for these: a run keeps its judges
 
 
 def assemble(job: Job) -> Any:

@@ -81,6 +81,11 @@ class Job:
             **{f"trainer.{key}": trainer[key] for key in SHAPING},
             **model,
         }
+        if "evaluation" in self.model:  # a key that is not in use must not rename a run's folder
+            encoder, prefix = self.encoder, "model.evaluation."
+            settings[f"{prefix}encoder"] = encoder and f"revision {encoder.revision} at {encoder.size} px"
+            settings[f"{prefix}encoder_size"] = None
+            settings = {k: v for k, v in settings.items() if v is not None or not k.startswith(prefix)}
         spec = self.model.get("tokenizer")
         if spec and (origin := instantiate(spec, Tokenizer, trust=True).origin()):
             settings["model.tokenizer.origin"] = origin

@@ -74,10 +74,13 @@ class Run:
         pool = Pool.of(self.gallery.encoder, self.draw(range(n * len(self.split.space)), n, seed, changes))
         return self.gallery.summary(self.split, pool, scores) | about
 
-    def save_nearest(self, path: Path, data: Data) -> None:
+    def save_nearest(
+        self, path: Path, data: Data, seed: int | None = None, changes: dict[str, Any] | None = None
+    ) -> None:
         assert self.gallery is not None
         numbers = [cell * SHOWN + index for cell in shown_cells(self.split) for index in range(SHOWN)]
-        images, cells = map(torch.cat, zip(*self.draw(numbers, SHOWN, self.seed), strict=True))
+        batches = self.draw(numbers, SHOWN, self.seed if seed is None else seed, changes)
+        images, cells = map(torch.cat, zip(*batches, strict=True))
         save_nearest(path, self.gallery.encoder, data, images, cells)
 
     def draw(
