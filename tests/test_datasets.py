@@ -73,7 +73,7 @@ def test_an_export_reads_back_as_the_same_data(vislab, refused, tmp_path):
 @pytest.mark.parametrize(
     ("args", "message"),
     [
-        (["shapes3"], "Did you mean 'shapes2d'"),
+        (["shapes2"], "Did you mean 'shapes2d'"),
         (["folder"], "needs --root"),
         (["folder", "--root", "nowhere"], "nowhere is not a folder"),
         (["shapes2d", "--root", "."], "takes no root"),

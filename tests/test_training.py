@@ -113,7 +113,7 @@ def test_tokenizer_and_tokens_are_computed_once(tmp_path, trained, monkeypatch):
     )
     monkeypatch.setattr(FSQ, "loss", None)
     fit(tmp_path, model="maskgit")
-    assert sum(encoded) == 32  # the test part, for the ceiling
+    assert not encoded
 
 
 def test_a_tokenizer_run_can_be_given_to_a_generator(tmp_path, trained):

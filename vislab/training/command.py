@@ -40,9 +40,9 @@ class Command(Parsing):
     def _run_subcommand(self, subcommand: str) -> None:
         parsed = self.config[subcommand]
         job = make_job(plain(self._parser(subcommand), parsed))
+        execute(subcommand, job, Path(parsed.ckpt_path) if parsed.ckpt_path not in (None, "last") else None)
         for warning in job.data.warnings():
             rank_zero_only(note)(warning)
-        execute(subcommand, job, Path(parsed.ckpt_path) if parsed.ckpt_path not in (None, "last") else None)
         if subcommand == "fit":
             rank_zero_only(note)(f"Run: {job.folder.path}")
 
