@@ -51,4 +51,6 @@ def to_floats(pixels: NDArray[np.uint8], size: int) -> Tensor:
     planes = pixels.transpose(0, 3, 1, 2)
     if pixels.shape[1] != size:
         planes = F.interpolate(torch.from_numpy(planes), size, mode="bicubic", antialias=True).numpy()
-    return torch.from_numpy(planes.astype(np.float32, order="C")).div_(255)
+    floats = planes.astype(np.float32, order="C")
+    floats /= 255
+    return torch.from_numpy(floats)

@@ -30,16 +30,9 @@ class Items(Dataset[tuple[Any, Tensor]]):
         return len(self.rows)
 
     def __getitem__(self, index: int) -> tuple[Any, Tensor]:
-        return self.__getitems__([index])[0]
-
-    def __getitems__(self, indices: list[int]) -> list[tuple[Any, Tensor]]:
-        """A DataLoader reads a whole batch through this."""
-        rows = self.rows[indices]
-        images, labels = self.source.images(rows), torch.from_numpy(self.source.table.labels[rows])
-        return [
-            (self.transform(to_pil(images[at])) if self.transform else images[at], labels[at])
-            for at in range(len(rows))
-        ]
+        image = self.source.images(self.rows[index, None])[0]
+        labels = torch.from_numpy(self.source.table.labels[self.rows[index]].copy())
+        return self.transform(to_pil(image)) if self.transform else image, labels
 
 
 def load_dataset(

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class Annotations:
     """The parquet files that hold these rows with their images, in order."""
 
 
+@lru_cache(2**18)  # each name is asked for several times
 def number(name: str) -> int | None:
     """What joins a row to its image, whatever their folders, padding and file types."""
     match = IMAGE_NAME.fullmatch(name)
@@ -92,17 +94,18 @@ def read_annotations(root: PathLike, files: Sequence[Path]) -> Annotations:
     return annotations
 
 
-def _records(path: Path) -> tuple[list[int], list[list[str]]]:
-    """The number and the fields of each line that is not blank."""
+def _records(path: Path) -> tuple[list[int], list[tuple[str, ...]]]:
+    """The number and fields of each line that is not blank. Lists would keep the garbage collector busy."""
     require_data(path)
     lines = {at: line for at, line in enumerate(read_text(path).splitlines(), 1) if line.strip(" \t,;\0\x1a")}
     require(lines, f"{path} is empty. Get it again.")
     start = "".join(list(lines.values())[:3])
     delimiter = max(",;\t", key=start.count)
     if delimiter not in start:
-        return list(lines), [line.split() for line in lines.values()]
+        return list(lines), [tuple(line.split()) for line in lines.values()]
     try:
-        records = list(csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True, strict=True))
+        reader = csv.reader(lines.values(), delimiter=delimiter, skipinitialspace=True, strict=True)
+        records = list(map(tuple, reader))
     except csv.Error as error:
         raise VislabError(f"{path} is not readable as CSV: {error}. Look for an unclosed quote.") from None
     require(len(records) == len(lines), f"{path} has a quote that is not closed on its line.")
@@ -136,7 +139,7 @@ def _read_attributes(path: Path) -> Annotations:
         header[key] not in ("", "Unnamed: 0") or not rows[0][key].strip().isdecimal(),
         f"{path} has row numbers, and no column of file names like 000001.jpg. Export that column too.",
     )
-    ids = [re.split(r"[\\/]", row[key].strip())[-1] for row in rows]
+    ids = [_base_name(row[key]) for row in rows]
     _require_numbered(ids, lambda row: f"{path}, line {lines[row]}")
 
     def column(name: str) -> NDArray[np.bool_]:
@@ -145,6 +148,10 @@ def _read_attributes(path: Path) -> Annotations:
         return _truth([row[at] for row in rows], name, lambda row: f"{path}, line {lines[row]}")
 
     return Annotations(path, ids, [name for at, name in enumerate(header) if name and at != key], column)
+
+
+def _base_name(path: str) -> str:
+    return path.strip().replace("\\", "/").rpartition("/")[2]
 
 
 def _require_numbered(ids: Sequence[str], where: Callable[[int], str]) -> None:
@@ -227,7 +234,7 @@ def _read_shards(paths: Sequence[Path]) -> Annotations:
 
     stored = read("image.path") if "image.path" in [column.path for column in shards[0].schema] else [""]
     if all(stored):
-        ids = [re.split(r"[\\/]", name)[-1] for name in stored]
+        ids = list(map(_base_name, stored))
     else:
         note(f"The shards in {paths[0].parent} name no files, so an item's id is its position, from 1.")
         ids = [str(row + 1) for row in range(len(shard_of))]
