@@ -1,0 +1,108 @@
+"""Print the tables of docs/results.md from the per-seed numbers in docs/results/. A test compares the two.
+
+Usage: python benchmarks/tables.py
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from vislab.studies.statistics import Estimate, paired, values, verdict
+
+RESULTS = Path(__file__).parents[1] / "docs" / "results"
+LEVELS = (0, 1, 2)
+CLAIMS = [  # the claim, the paper's figures, the table that tests it, and the comparison
+    ("1. A VAE or a VQ tokenizer makes little difference", "about 93 and 87", "tokenizers", "vae = vq"),
+    ("2. DiT composes better than MaskGIT", "87 and 1", "objectives", "dit > maskgit"),
+    ("2. So does MAR", "82 and 1", "pooled", "mar > maskgit"),
+    ("2. So does GIVT", "78 and 1", "objectives", "givt > maskgit"),
+    ("3. Quantised conditioning harms DiT", "100 and 68", "conditioning", "exact > quantised"),
+    ("3. So does 10% factor dropout", "100 and 0", "conditioning", "exact > dropout"),
+    ("4. JEPA partly repairs MaskGIT", "about 45 and 1", "pooled", "maskgit-jepa > maskgit"),
+]
+ARMS = {
+    "objectives": ["dit", "maskgit", "givt"],
+    "pooled": ["maskgit-jepa", "mar"],
+    "conditioning": ["quantised", "dropout"],
+    "tokenizers": ["vae", "vq"],
+}
+
+
+def read(name: str) -> pd.DataFrame:
+    if name == "pooled":  # the two arms of a pair always come from one machine
+        return pd.concat([read("objectives").query("seed < 15"), read("objectives-float32")])
+    return pd.read_csv(RESULTS / f"{name}.csv")
+
+
+def rate(seeds: pd.DataFrame, arm: str, level: int, metric: str = "accuracy", interval: bool = True) -> str:
+    return Estimate.of(values(seeds, arm, level, metric).tolist()).percent(interval=interval)
+
+
+def by_level(seeds: pd.DataFrame, arm: str, metric: str) -> str:
+    return " / ".join(rate(seeds, arm, level, metric, interval=False) for level in LEVELS)
+
+
+def comparison(seeds: pd.DataFrame, claim: str, level: int) -> list[str]:
+    first, relation, second = claim.split()
+    shared = seeds[
+        seeds.seed.isin(set(seeds.seed[seeds.arm == first]) & set(seeds.seed[seeds.arm == second]))
+    ]
+    gap = paired(shared, first, second, level, "accuracy")
+    both = " and ".join(rate(shared, arm, level, interval=False) for arm in (first, second))
+    return [both, gap.percent(signed=True), str(gap.n), verdict(gap, relation)]
+
+
+def arm_row(seeds: pd.DataFrame, arm: str) -> list[str]:
+    return [
+        f"`{arm}`",
+        str(len(values(seeds, arm, 0, "accuracy"))),
+        *(rate(seeds, arm, level, interval=level > 0) for level in LEVELS),
+        rate(seeds, arm, 2, "peak_accuracy", interval=False),
+        by_level(seeds, arm, "well_formed_accuracy"),
+    ]
+
+
+def dataset(name: str) -> Iterator[list[str]]:
+    seeds, quality = read(name), read(f"{name}-quality").groupby(["arm", "metric", "level"]).value.mean()
+    named = [(f"`{arm}`", arm, "") for arm in seeds.arm.unique()]
+    for label, arm, prefix in [
+        *named,
+        ("Reconstructions", "dit", "reconstruction_"),
+        ("Real", "dit", "real_"),
+    ]:
+        yield [
+            label,
+            *(
+                rate(seeds, arm, level, f"{prefix}accuracy", interval=level > 0 and not prefix)
+                for level in LEVELS
+            ),
+            by_level(seeds, arm, f"{prefix}retrieval_accuracy"),
+            " / ".join(f"{value:.1f}" for value in quality[arm, f"{prefix}frechet"]),
+        ]
+
+
+def tables() -> dict[str, str]:
+    corners, discrete = read("corners"), read("discrete")
+    rows = {
+        "claims": [[claim, paper, *comparison(read(name), how, 2)] for claim, paper, name, how in CLAIMS],
+        "arms": [arm_row(read(name), arm) for name, arms in ARMS.items() for arm in arms],
+        "corners": [
+            [
+                corner.replace("-", " "),
+                str(level),
+                *comparison(corners, f"dit-{corner} > maskgit-{corner}", level),
+            ]
+            for corner in ("large-blue-circle", "small-red-circle")
+            for level in (1, 2)
+        ],
+        "discrete": [arm_row(discrete, arm) for arm in discrete.arm.unique()],
+        "shapes3d": list(dataset("shapes3d")),
+        "celeba": list(dataset("celeba")),
+    }
+    return {name: "\n".join(f"| {' | '.join(row)} |" for row in of) for name, of in rows.items()}
+
+
+if __name__ == "__main__":
+    for name, table in tables().items():
+        print(name, table, "", sep="\n")
