@@ -26,9 +26,9 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
 
 
-def unknown(kind: str, name: object, choices: Iterable[str]) -> VislabError:
+def unknown(kind: str, name: object, choices: Iterable[str], most: int = 30) -> VislabError:
     """The error for a name that is not among the choices, with the nearest one as a hint."""
     choices = list(choices)
     near = get_close_matches(str(name), choices, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
-    return VislabError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, 30)}.")
+    return VislabError(f"Unknown {kind} {name!r}.{hint} Choose from: {listing(choices, most)}.")

@@ -3,11 +3,11 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from vislab import __version__
-from vislab.cli import commands, scoring
+from vislab.cli import commands, probing, scoring
+from vislab.cli.common import count, path
 
 LIGHTNING = {
     "fit": "train one tokenizer or generator (LightningCLI)",
@@ -15,12 +15,6 @@ LIGHTNING = {
     "test": "judge a checkpoint as after training",
     "predict": "write samples of every cell from a checkpoint",
 }
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or not 0 < int(text) <= 1_000_000:
-        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1,000,000")
-    return int(text)
 
 
 def seeds(text: str) -> list[int]:
@@ -36,10 +30,6 @@ def setting(text: str) -> tuple[str, str]:
     if not (key and equals):
         raise ArgumentTypeError(f"write {text!r} as KEY=VALUE")
     return key, value
-
-
-def path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 def add_data(parser: ArgumentParser) -> None:
@@ -164,6 +154,8 @@ def make_parser() -> ArgumentParser:
     add_data(sub)
 
     probe = top.add_parser("probe", help="look into a run").add_subparsers(required=True, metavar="COMMAND")
+    for name, about in probing.ABOUT.items():
+        probing.add_probe(command(probe, name, probing.probe, about), name)
     sub = command(probe, "retrieval", scoring.retrieval, "find the cell of each sample's nearest real image")
     sub.add_argument("folder", type=path, metavar="RUN")
     sub.add_argument("--root", type=path, metavar="PATH", help="where the dataset's files lie now")

@@ -1,12 +1,23 @@
 """What several commands do with their flags and their output."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vislab.datasets.selection import Data
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 1_000_000:
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1,000,000")
+    return int(text)
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 def data_options(args: Namespace) -> dict[str, Any]:

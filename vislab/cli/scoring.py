@@ -69,7 +69,8 @@ def retrieval(args: Namespace) -> None:
 
 def _with_gallery(args: Namespace) -> "Run":
     from vislab.datasets.overview import require_picture
-    from vislab.probes.retrieval import data_of, with_gallery
+    from vislab.probes.retrieval import with_gallery
+    from vislab.probes.subject import data_of
     from vislab.training.folder import RunFolder
 
     if args.nearest:

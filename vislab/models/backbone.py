@@ -110,7 +110,7 @@ class Transformer(nn.Module):
 
     def __init__(self, size: Backbone, tokens: int, prefix: bool = False) -> None:
         super().__init__()
-        self.width, self.prefix = size.width, prefix
+        self.width, self.neurons, self.prefix = size.width, size.width * size.mlp_ratio, prefix
         self.position = nn.Parameter(torch.randn(tokens, size.width) * 0.5)
         self.blocks = nn.ModuleList(Block(size) for _ in range(size.depth))
         self.modulation = zero_linear(size.width, 2 * size.width)

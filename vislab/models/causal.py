@@ -39,6 +39,14 @@ class Causal(TokenByToken):
         every = torch.ones(tokens.vectors.shape[:2], dtype=torch.bool, device=condition.device)
         return {"loss": self.head.loss(self.hidden(backbone, tokens, condition)[every], tokens.at(every))}
 
+    def loss_at(
+        self, backbone: Transformer, tokens: Tokens, condition: Tensor, level: float, noise: Noise
+    ) -> Tensor:
+        """Nothing is corrupted. The loss is that of the last tokens, whose share is `level`."""
+        scored = torch.zeros(tokens.vectors.shape[:2], dtype=torch.bool, device=condition.device)
+        scored[:, -max(1, round(level * self.space.length)) :] = True
+        return self.head.loss(self.hidden(backbone, tokens, condition)[scored], tokens.at(scored))
+
     def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
         memory, last, drawn = Memory(), self.start.expand(len(noise), 1, -1), []
         for _ in range(self.space.length):

@@ -107,7 +107,11 @@ class Conditioner(nn.Module):
 
     def draw(self, classes: Tensor, noise: Noise) -> Condition:
         """Exact values for the classes asked for: each factor's from a training row of its own."""
-        rows = (noise.uniform(len(self.factors)) * BANK).long()
+        return self.pick(classes, noise.uniform(len(self.factors)))
+
+    def pick(self, classes: Tensor, picks: Tensor) -> Condition:
+        """The same, with the rows chosen by uniform numbers (batch, factors)."""
+        rows = (picks * BANK).long()
         condition = Condition(classes, rows.new_zeros(len(classes), sum(self.numbers), dtype=torch.float32))
         for (factor, values, exact), row in zip(self.parts(condition), rows.T, strict=True):
             exact[:, : factor.numbers] = factor.bank[values, row]
@@ -121,8 +125,9 @@ class Conditioner(nn.Module):
         )
         return known.to(self.shown.device)
 
-    def forward(self, condition: Condition, known: Tensor) -> Tensor:
+    def forward(self, condition: Condition, known: Tensor | bool = True) -> Tensor:
         """`known` (batch, factors) marks the factors to give."""
+        known = torch.as_tensor(known, device=self.shown.device).expand(condition.classes.shape)
         embedded = [
             torch.where(given[:, None], factor(classes, exact), factor.withheld)
             for (factor, classes, exact), given in zip(

@@ -37,6 +37,12 @@ class Denoising(Objective):
     ) -> dict[str, Tensor]:
         return {"loss": self.diffusion.loss(partial(self.denoise, backbone, condition), tokens.vectors)}
 
+    def loss_at(
+        self, backbone: Transformer, tokens: Tokens, condition: Tensor, level: float, noise: Noise
+    ) -> Tensor:
+        denoise, levels = partial(self.denoise, backbone, condition), condition.new_full((len(noise),), level)
+        return self.diffusion.loss_at(denoise, tokens.vectors, noise.normal(*self.shape), levels)
+
     def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
         denoise = partial(terms.predict, partial(self.denoise, backbone), terms.conditions)
         return self.diffusion.sample(denoise, noise.normal(*self.shape), sampling.steps)

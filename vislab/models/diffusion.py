@@ -46,11 +46,16 @@ class Diffusion:
     def loss(self, denoise: Denoiser, x: Tensor) -> Tensor:
         noise = torch.randn_like(x)
         if self.schedule is None:
-            share = torch.rand(len(x), device=x.device)
-            noisy = x.lerp(noise, share.view(-1, *[1] * (x.ndim - 1)))
-            time, target = share * TIMES, noise - x
+            return self.loss_at(denoise, x, noise, torch.rand(len(x), device=x.device))
+        return self.loss_at(denoise, x, noise, torch.randint(TIMES, (len(x),), device=x.device) / (TIMES - 1))
+
+    def loss_at(self, denoise: Denoiser, x: Tensor, noise: Tensor, level: Tensor) -> Tensor:
+        """`level` (batch,) runs from 0, the data's end of the schedule, to 1."""
+        if self.schedule is None:
+            noisy = x.lerp(noise, level.view(-1, *[1] * (x.ndim - 1)))
+            time, target = level * TIMES, noise - x
         else:
-            time = torch.randint(TIMES, (len(x),), device=x.device)
+            time = (level * (TIMES - 1)).round().long()
             noisy = self.schedule.add_noise(x, noise, time)
             target = noise if self.prediction == "noise" else self.schedule.get_velocity(x, noise, time)
         return F.mse_loss(denoise(noisy, time.float()).float(), target)

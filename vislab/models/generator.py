@@ -46,12 +46,12 @@ class Generator(nn.Module):
         self.conditioner.settings.check(self.space, sampling.guidance)
         self.objective.check(sampling)
 
+    def guided(self, condition: Condition, guidance: float) -> Terms:
+        return Terms.compose(self.conditioner(condition, False), [(guidance, self.conditioner(condition))])
+
     @torch.no_grad()
     def sample(self, classes: Tensor, noise: Noise, sampling: Sampling) -> Tensor:
         """Tokens for the cells `classes` (batch, factors)."""
         self.check(sampling)
-        condition = self.conditioner.draw(classes, noise)
-        known = torch.ones_like(classes, dtype=torch.bool)
-        null, asked = self.conditioner(condition, ~known), self.conditioner(condition, known)
-        terms = Terms.compose(null, [(sampling.guidance, asked)])
+        terms = self.guided(self.conditioner.draw(classes, noise), sampling.guidance)
         return self.objective.sample(self.backbone, terms, noise, sampling)

@@ -86,6 +86,14 @@ class Masked(TokenByToken):
         extra = self.jepa(states, targets, masked)
         return {"loss": loss + self.jepa.weight * extra["jepa"], "token": loss, **extra}
 
+    def loss_at(
+        self, backbone: Transformer, tokens: Tokens, condition: Tensor, level: float, noise: Noise
+    ) -> Tensor:
+        count = round(level * self.space.length)
+        masked = noise.uniform(self.space.length).argsort(1) < count
+        scored = masked if count else ~masked
+        return self.head.loss(backbone(self.inputs(tokens, masked), condition)[scored], tokens.at(scored))
+
     def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
         batch, length = len(noise), self.space.length
         rows = torch.arange(batch, device=noise.device)[:, None]

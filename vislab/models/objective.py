@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
+from vislab.errors import VislabError
 from vislab.models.backbone import Transformer
 from vislab.models.composition import Terms
 from vislab.models.sampling import Noise, Sampling
@@ -25,6 +26,12 @@ class Objective(nn.Module, ABC):
         self, backbone: Transformer, tokens: Tokens, condition: Tensor, teacher: Teacher
     ) -> dict[str, Tensor]:
         """Scalars to log, of which `loss` is minimised. Torch's global random state is seeded per step."""
+
+    def loss_at(
+        self, backbone: Transformer, tokens: Tokens, condition: Tensor, level: float, noise: Noise
+    ) -> Tensor:
+        """The mean loss with the tokens masked or noised to `level`, from 0 to 1, in one pass. For probes."""
+        raise VislabError(f"The objective {type(self).__name__} has no `loss_at`, so it cannot be probed.")
 
     @abstractmethod
     def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:

@@ -1,1 +1,12 @@
-"""Questions put to a trained run."""
+"""Questions put to a trained run: hooks, and the probes that are built on them."""
+
+from vislab.probes.ablation import Ablate
+from vislab.probes.circuits import Circuits
+from vislab.probes.decoding import Decode
+from vislab.probes.heads import Heads
+from vislab.probes.hooks import hooked, record, sites
+from vislab.probes.probe import Probe
+
+__all__ = ["Ablate", "Circuits", "Decode", "Heads", "hooked", "record", "sites"]
+
+PROBES: dict[str, type[Probe]] = {kind.name: kind for kind in (Heads, Circuits, Ablate, Decode)}

@@ -1,9 +1,7 @@
 """A study's figures: accuracy over training, and samples by cell."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +12,6 @@ from PIL import Image
 
 from vislab.datasets.overview import HELD_OUT, SHEET_ROWS, shown_cells
 from vislab.splits import load_split
-from vislab.storage import atomic
 from vislab.studies.tables import level_name
 from vislab.training.folder import RunFolder
 
@@ -48,15 +45,6 @@ def strips(folder: RunFolder, results: pd.DataFrame) -> list[Strip]:
         )
         for number in shown_cells(split, range(drawn))
     ]
-
-
-def save(figure: Figure, stem: Path, warnings: Sequence[str]) -> None:
-    if warnings:
-        footnote = "\n".join(textwrap.fill(text, int(16 * figure.get_figwidth())) for text in warnings)
-        figure.text(0, -0.01, footnote, va="top", size=8, parse_math=False)
-    for suffix, metadata in ((".png", None), (".pdf", {"CreationDate": None})):
-        with atomic(stem.with_suffix(suffix)) as scratch:
-            figure.savefig(scratch, dpi=130, metadata=metadata, bbox_inches="tight")
 
 
 def curves(levels: pd.DataFrame, arms: Sequence[str]) -> Figure:

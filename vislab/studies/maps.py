@@ -9,10 +9,10 @@ from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from vislab.datasets.overview import HELD_OUT
+from vislab.plots import TEXT
 from vislab.splits import Split
 
 NAMED_CELLS = 12  # the most that get a label each
-TEXT: dict[str, Any] = {"size": 8, "parse_math": False}
 
 
 def accuracy_by_cell(split: Split, results: pd.DataFrame, arms: Sequence[str]) -> Figure:

@@ -15,10 +15,11 @@ from rich.table import Table
 from rich.text import Text
 
 from vislab.metrics.gallery import RETRIEVAL
+from vislab.plots import save_figure
 from vislab.splits import load_split
 from vislab.storage import read_json, write_text
-from vislab.studies import figures, maps
-from vislab.studies.results import QUALITY, read_csv, read_description, run_folders, write_csv
+from vislab.studies import figures, maps, probing
+from vislab.studies.results import PROBED, QUALITY, read_csv, read_description, run_folders, write_csv
 from vislab.studies.statistics import by_level, per_seed
 from vislab.studies.tables import quality_table, tables
 
@@ -42,10 +43,12 @@ def write_report(study: Path) -> None:
         cells = results[results.metric == RETRIEVAL].cell.nunique()
         for table in (table for table in made if table.name == "retrieval"):
             table.caption += f" Encoder: {', '.join(quality.encoder.unique())}. Chance: {1 / cells:.1%}."
+    if (study / "probes.csv").exists():
+        made += probing.tables(read_csv(study / "probes.csv", PROBED), seeds, arms, about.get("probes", {}))
     warnings = about.get("warnings", [])
     for table in made:
         write_text(study / "figures" / f"{table.name}.tex", table.latex(warnings))
-    figures.save(figures.curves(levels, arms), study / "figures" / "accuracy", warnings)
+    save_figure(figures.curves(levels, arms), study / "figures" / "accuracy", warnings)
 
     shown: dict[str, dict[str, Any]] = {}
     for arm in arms:
@@ -56,8 +59,10 @@ def write_report(study: Path) -> None:
                 shown[arm] |= {"folder": folder, "result": read_json(folder / "result.json")}
                 break
     pictures = {"accuracy": study / "figures" / "accuracy.png"}
-    for name, figure in _figures_of_runs(shown, results):
-        figures.save(figure, study / "figures" / name, warnings)
+    folders = {f"{arm}, seed {run['seed']}": run["folder"] for arm, run in shown.items()}
+    probed = [(f"probe-{name}", of) for name, of in probing.figures(about.get("probes", {}), folders)]
+    for name, figure in [*_figures_of_runs(shown, results), *probed]:
+        save_figure(figure, study / "figures" / name, warnings)
         pictures[name] = study / "figures" / f"{name}.png"
 
     templates = Environment(

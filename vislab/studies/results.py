@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from vislab.errors import VislabError, require
 from vislab.storage import read_json, write_text
+from vislab.studies.probing import summaries
 from vislab.training.folder import RunFolder
 
 STUDY_FORMAT = 1
@@ -23,6 +25,7 @@ COLUMNS = {
     "n": int,
 }
 QUALITY = {"arm": str, "seed": int, "level": int, "encoder": str, "metric": str, "value": float, "n": int}
+PROBED = {"arm": str, "seed": int, "probe": str, "position": int, "metric": str, "value": float}
 
 
 def read_description(study: Path) -> dict[str, Any]:
@@ -56,7 +59,9 @@ def read_csv(path: Path, columns: dict[str, type] = COLUMNS) -> pd.DataFrame:
 
 
 def collect(study: Path) -> bool:
-    """Write `results.csv` and `quality.csv` from all finished runs, and say whether there are any."""
+    """Write the CSV files from all finished runs, and say whether there are any."""
+    entries = read_description(study).get("probes", {})
+    _gather(study / "probes.csv", PROBED, ["probe", "position"], partial(summaries, entries=entries))
     _gather(study / "quality.csv", QUALITY, ["level", "metric"], _quality)
     return _gather(study / "results.csv", COLUMNS, ["step", "cell", "metric"], _measurements)
 

@@ -18,6 +18,7 @@ from vislab.errors import VislabError, listing, require
 from vislab.metrics.store import cached_judges, judges_key
 from vislab.progress import note
 from vislab.storage import exclusive, fingerprint, require_empty, write_json
+from vislab.studies import probing
 from vislab.studies.results import STUDY_FORMAT, collect, read_description, run_folders
 from vislab.studies.spec import Study
 from vislab.studies.workers import Task
@@ -36,6 +37,7 @@ def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
     if (out / "study.json").exists():
         name = read_description(out)["name"]
         require(name == study.name, f"{out} holds the study {name}. Name a new folder with --out.")
+        probing.require_same(out, read_description(out).get("probes", {}), study.probes)
     else:
         require_empty(out)
     settings = {arm: folder.provenance()["settings"] for arm, _, folder in run_folders(out)}
@@ -50,6 +52,9 @@ def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
                 jobs[arm, seed] = job.moved(out.resolve() / "runs" / arm / f"seed{seed}")
             require(job.data.split.levels.any(), "No cell is held out. Name some with --hold-out or --split.")
             assemble(job)
+            for entry in study.probes.values():
+                probe = probing.make_probe(entry["probe"], entry["settings"])
+                probe.choose(job.data.split.space, job.model["backbone"]["depth"])
         except VislabError as error:
             raise VislabError(f"Arm {arm}: {error}") from None
         changed = differences(_unseeded(settings.setdefault(arm, job.settings)), _unseeded(job.settings))
@@ -105,6 +110,20 @@ def tasks_for(jobs: Plan) -> list[Task]:
     return [*shared.values(), *runs]
 
 
+def with_probes(tasks: list[Task], jobs: Plan, entries: probing.Entries) -> list[Task]:
+    """The tasks, and after them one for each run that lacks a probe's result."""
+    probes = [
+        Task(
+            f"probes of {arm}/seed{seed}",
+            partial(probing.probe_run, job.folder, job.config["data"]["root"], entries),
+            [task for task in tasks if task.name == f"{arm}/seed{seed}"],
+        )
+        for (arm, seed), job in jobs.items()
+        if not all(probing.file_of(job.folder, name).exists() for name in entries)
+    ]
+    return tasks + probes
+
+
 def _training(job: Job) -> str:
     return fingerprint(
         {key: value for key, value in job.settings.items() if not key.startswith("model.sampling.")}
@@ -151,12 +170,14 @@ def run_study(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
         }
         for key, added in (("arms", study.arms), ("warnings", warnings)):
             about[key] = list(dict.fromkeys([*earlier.get(key, []), *added]))
+        if probes := earlier.get("probes", {}) | study.probes:
+            about["probes"] = probes
         write_json(out / "study.json", {"format_version": STUDY_FORMAT, **about})
         for warning in about["warnings"]:
             note(warning)
         done = sum(job.folder.finished for job in jobs.values())
         note(f"Study {study.name}: {len(jobs)} runs, of which {done} are finished.")
-        failed = launch(tasks_for(jobs))
+        failed = launch(with_probes(tasks_for(jobs), jobs, study.probes))
         if collect(out):
             write_report(out)
     require(not failed, f"These failed: {listing(failed)}. The same command tries them again.")

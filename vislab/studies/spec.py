@@ -10,9 +10,10 @@ from typing import Any
 import yaml
 
 from vislab.errors import VislabError, require, unknown
+from vislab.studies.probing import Entries, make_probe
 from vislab.training.config import config_flag, find_config, overrides
 
-KEYS = ("description", "base", "arms", "grid", "seeds", "compare")
+KEYS = ("description", "base", "arms", "grid", "seeds", "compare", "probes")
 ARM_NAME = re.compile(r"\w[\w.+-]*")
 
 
@@ -25,6 +26,7 @@ class Study:
     seeds: list[int]
     compare: list[tuple[str, str, str]]
     """Claims such as ("dit", ">", "maskgit")."""
+    probes: Entries
 
     def narrowed(self, arms: Sequence[str] | None, seeds: list[int] | None) -> "Study":
         for arm in set(arms or ()) - set(self.arms):
@@ -73,7 +75,23 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
         arms[name] = _arguments([base, settings, point], path.parent)
     claims = [_claim(text, list(arms)) for text in _list(content.get("compare"))]
     seeds = _seeds(_list(content.get("seeds", 0)))
-    return Study(path.stem, str(content.get("description", "")).strip(), arms, seeds, claims)
+    probes = _probes(content.get("probes"), list(arms))
+    return Study(path.stem, str(content.get("description", "")).strip(), arms, seeds, claims, probes)
+
+
+def _probes(listed: Any, arms: list[str]) -> Entries:
+    named = dict.fromkeys(map(str, listed)) if isinstance(listed, list) else _mapping("probes", listed)
+    entries = {}
+    for name, own in named.items():
+        require(re.fullmatch(r"\w[\w-]*", name), f"The probe {name!r} names a file: use letters, digits, - _")
+        settings = _mapping(f"The probe {name}", own)
+        kind, claims = str(settings.pop("probe", name)), _list(settings.pop("compare", None))
+        entries[name] = {
+            "probe": kind,
+            "settings": make_probe(kind, settings).settings,
+            "compare": [_claim(text, arms) for text in claims],
+        }
+    return entries
 
 
 def _seeds(seeds: Sequence[Any]) -> list[int]:

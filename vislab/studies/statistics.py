@@ -35,10 +35,22 @@ class Estimate(NamedTuple):
         mean, low, high = (format(100 * float(np.clip(value, floor, 1)), form) for value in self[:3])
         return f"{mean} [{low}, {high}]" if interval and self.n > 1 else mean
 
-    def plain(self) -> str:
+    def plain(self, decimals: int | None = None) -> str:
         """As `12.3 [10.1, 14.5]`, for a figure that is no rate."""
-        mean, low, high = (f"{value:.4g}" for value in self[:3])
+        if not self.n:
+            return "–"
+        mean, low, high = (format(value, f".{decimals}f" if decimals else ".4g") for value in self[:3])
         return f"{mean} [{low}, {high}]" if self.n > 1 else mean
+
+
+def correlation(first: pd.Series, second: pd.Series) -> Estimate:
+    """Pearson's, over the seeds that both have, with Fisher's interval. It needs four that differ."""
+    both = pd.concat([first, second], axis=1).dropna()
+    if len(both) < 4 or both.std().min() < 1e-9:
+        return Estimate.of([])
+    result = stats.pearsonr(*both.to_numpy().T)
+    low, high = result.confidence_interval()
+    return Estimate(result.statistic, low, high, len(both))
 
 
 def verdict(difference: Estimate, relation: str) -> str:

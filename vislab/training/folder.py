@@ -29,6 +29,13 @@ class RunFolder:
     def checkpoint(self) -> Path:
         return self.path / "checkpoints" / "last.ckpt"
 
+    def kept(self, step: int) -> Path:
+        return self.checkpoint.with_name(f"step{step}.ckpt")
+
+    def kept_steps(self) -> list[int]:
+        names = (re.fullmatch(r"step(\d+)", path.stem) for path in self.checkpoint.parent.glob("*.ckpt"))
+        return sorted(int(name[1]) for name in names if name)
+
     def __truediv__(self, name: str) -> Path:
         return self.path / name
 
@@ -64,8 +71,9 @@ class RunFolder:
     def reopen(self) -> None:
         """Let a finished run train on, and keep the checkpoint that it ended with."""
         steps = self.provenance()["settings"]["trainer.max_steps"]
-        with atomic(self.checkpoint.with_name(f"step{steps}.ckpt")) as scratch:
+        with atomic(self.kept(steps)) as scratch:
             shutil.copyfile(self.checkpoint, scratch)
+        shutil.rmtree(self / "probes", ignore_errors=True)  # a study's, which are of the last checkpoint
         (self / "result.json").unlink()
 
     def record(self, **facts: Any) -> None:

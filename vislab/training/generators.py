@@ -43,6 +43,7 @@ class Evaluation:
         encoder: A pretrained encoder for retrieval accuracy and quality, and for the judge of photographs.
         encoder_size: Side of the images that it is shown. By default about twice theirs.
         gallery: Real images and samples of each cell that it compares. By default 128.
+        keep_every: Steps between two checkpoints that are kept, for probes. By default only the last is.
     """
 
     every: int = 250
@@ -52,9 +53,14 @@ class Evaluation:
     encoder: str | None = None
     encoder_size: int | None = None
     gallery: int | None = None
+    keep_every: int | None = None
 
     def __post_init__(self) -> None:
         require_positive("evaluation", **vars(self) | {"encoder": None})
+        require(
+            (self.keep_every or 0) % self.every == 0,
+            f"evaluation: keep_every must be a multiple of `every`, which is {self.every}.",
+        )
 
 
 class TrainGenerator(Trainable):
@@ -80,7 +86,7 @@ class TrainGenerator(Trainable):
         sampling: Sampling = Sampling(),  # noqa: B008
         evaluation: Evaluation = Evaluation(),  # noqa: B008
     ) -> None:
-        super().__init__(optimizer, evaluation.every)
+        super().__init__(optimizer, evaluation.every, evaluation.keep_every)
         require(0 <= ema < 1, f"model.ema must be from 0 to below 1, but is {ema}.")
         self.parts = (objective, backbone, conditioning)
         self.decay, self.sampling, self.evaluation = ema, sampling, evaluation
@@ -184,7 +190,7 @@ class TrainGenerator(Trainable):
         run, trainer = self.run, self.trainer
         n = run.final_samples if final else self.evaluation.samples
         mine = range(trainer.global_rank, n * len(run.split.space), trainer.world_size)
-        tally = run.jury.tally(run.split, run.draw(mine, n, run.seed))
+        tally = run.tally(mine, n, run.seed)
         return run.jury.scores(run.split, trainer.strategy.reduce(tally.to(self.device), reduce_op="sum"))
 
     def headline(self, measured: list[Score]) -> dict[str, float]:

@@ -50,10 +50,10 @@ class Trainable(LightningModule, ABC):
     rows: Rows
     """The only items of the dataset that training sees."""
 
-    def __init__(self, optimizer: Optimizer, every: int) -> None:
+    def __init__(self, optimizer: Optimizer, every: int, keep_every: int | None = None) -> None:
         super().__init__()
         require_positive("evaluation", every=every)
-        self.recipe, self.every = optimizer, every
+        self.recipe, self.every, self.keep_every = optimizer, every, keep_every
         self.history: dict[int, Any] = {}  # what `measure` gave, by step
 
     @abstractmethod

@@ -60,6 +60,8 @@ class Recorder(Callback):
                 logger.save()
         checkpoint = trainer._checkpoint_connector.dump_checkpoint()
         if trainer.is_global_zero:
+            if step and module.keep_every and step % module.keep_every == 0:
+                save_tensors(module.job.folder.kept(step), checkpoint)
             save_tensors(module.job.folder.checkpoint, checkpoint)
             table = pd.DataFrame(module.history_rows())
             write_text(module.job.folder / "metrics.csv", table.to_csv(index=False, lineterminator="\n"))

@@ -43,6 +43,11 @@ class Run:
     bf16: bool
     gallery: Gallery | None = None
     warnings: Sequence[str] = ()
+    step: int | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return self.generator.backbone.position.device
 
     def sample(self, factors: CellLike, n: int = 16, seed: int = 0, **sampling: Any) -> Tensor:
         """Images (n, 3, size, size) from 0 to 1, on the CPU. Keywords replace fields of `Sampling`.
@@ -59,8 +64,13 @@ class Run:
         """Judge n new samples of every cell. By default this repeats the run's final evaluation."""
         require_positive("evaluate", n=n)
         n, seed = n or self.final_samples, self.seed if seed is None else seed
-        tally = self.jury.tally(self.split, self.draw(range(n * len(self.split.space)), n, seed, sampling))
+        tally = self.tally(range(n * len(self.split.space)), n, seed, sampling)
         return self.summary(self.jury.scores(self.split, tally), n, seed, sampling)
+
+    def tally(
+        self, numbers: Sequence[int], per_cell: int, seed: int, changes: dict[str, Any] | None = None
+    ) -> Tensor:
+        return self.jury.tally(self.split, self.draw(numbers, per_cell, seed, changes))
 
     def summary(
         self, scores: list[Score], n: int, seed: int, changes: dict[str, Any] | None = None
@@ -91,21 +101,27 @@ class Run:
         for name in set(changes or {}) - set(known):
             raise unknown("sampling setting", name, known)
         sampling = replace(self.sampling, **changes or {})
-        device, size = self.generator.backbone.position.device, batch_size(self.tokenizer.image_size)
-        self.tokenizer.to(device)
-        for start in track(range(0, len(numbers), size), "Sampling"):
-            pairs = [divmod(number, per_cell) for number in numbers[start : start + size]]
-            cells = torch.tensor([cell for cell, _ in pairs])
-            classes = classes_of(cells, self.split).to(device)
-            noise = Noise((derive_seed("sample", seed, *pair) for pair in pairs), device)
-            with autocast(device, self.bf16):
-                tokens = self.generator.sample(classes, noise, sampling)
+        self.tokenizer.to(self.device)
+        for cells, noise in self.batches(numbers, per_cell, seed):
+            with autocast(self.device, self.bf16):
+                tokens = self.generator.sample(classes_of(cells, self.split).to(self.device), noise, sampling)
             yield self.tokenizer.decode(tokens).cpu(), cells
 
+    def batches(self, numbers: Sequence[int], per_cell: int, seed: int) -> Iterator[tuple[Tensor, Noise]]:
+        """The cell and the random stream of each of these images."""
+        size = batch_size(self.tokenizer.image_size)
+        for start in track(range(0, len(numbers), size), "Sampling"):
+            pairs = [divmod(number, per_cell) for number in numbers[start : start + size]]
+            noise = Noise((derive_seed("sample", seed, *pair) for pair in pairs), self.device)
+            yield torch.tensor([cell for cell, _ in pairs]), noise
 
-def load_run(path: PathLike, *, trust: bool = False, device: torch.device | str | None = None) -> Run:
+
+def load_run(
+    path: PathLike, *, trust: bool = False, device: torch.device | str | None = None, step: int | None = None
+) -> Run:
     """Open a generator's run folder, with the averaged weights of its last checkpoint.
 
+    `step` names a kept checkpoint instead, or with 0 the weights before training.
     A run that names classes from outside vislab runs their code, and so needs `trust=True`.
     """
     folder = RunFolder(Path(path).expanduser())
@@ -120,11 +136,16 @@ def load_run(path: PathLike, *, trust: bool = False, device: torch.device | str 
     )
     require(folder.checkpoint.exists(), f"{folder.path} has no checkpoint yet. Let its training go on.")
     checkpoint = load_tensors(folder.checkpoint)
+    last = checkpoint["global_step"]
+    if step not in (None, 0, last):
+        if step not in folder.kept_steps():
+            raise unknown("step", step, map(str, sorted({0, *folder.kept_steps(), last})))
+        checkpoint = load_tensors(folder.kept(step))
     model, split = checkpoint["config"]["model"]["init_args"], load_split(folder / "split.json")
-    if not folder.finished:
-        note(f"{folder.path} is unfinished. Using step {checkpoint['global_step']}.")
+    if not folder.finished and step is None:
+        note(f"{folder.path} is unfinished. Using step {last}.")
     tokenizer, _ = load_tokenizer(folder / "tokenizer.pt", trust=trust)
-    with seeded(0):
+    with seeded(derive_seed("generator", provenance["seed"])):
         generator = Generator(
             instantiate(model["objective"], Objective, trust=trust),
             Backbone(**model["backbone"]),
@@ -136,6 +157,8 @@ def load_run(path: PathLike, *, trust: bool = False, device: torch.device | str 
     averaged = {
         k.removeprefix("ema."): v for k, v in checkpoint["state_dict"].items() if k.startswith("ema.")
     }
+    if step == 0:
+        averaged |= dict(generator.named_parameters())
     restore(generator, averaged, folder.checkpoint)
     device = torch.device(device or best_device())
     return Run(
@@ -150,4 +173,5 @@ def load_run(path: PathLike, *, trust: bool = False, device: torch.device | str 
         bf16=has_bf16(device) and "bf16" in provenance["hardware"]["precision"],
         gallery=Gallery.load(folder / "gallery.pt") if "encoder" in provenance else None,
         warnings=provenance.get("warnings", ()),
+        step=last if step is None else step,
     )

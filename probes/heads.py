@@ -1,0 +1,35 @@
+"""Which factors does each attention head respond to?
+
+Usage: python probes/heads.py OUT RUN [RUN ...]
+"""
+
+import sys
+
+import numpy as np
+
+from vislab.probes import Heads
+
+FLOOR = 0.1
+
+
+def main(out: str, *runs: str) -> None:
+    for result in Heads(noise=0.5, floor=FLOOR).run(runs, out)["runs"]:
+        print(f"{result['run']}, step {result['step']}")
+        factors = np.array(result["factors"])
+
+        # Under adaLN the condition reaches every head directly, so look at the image and at it apart.
+        for source in ("image", "condition"):
+            trained, untrained = result["sources"][source], result["untrained"]["sources"][source]
+            print(f"  When the {source} varies:")
+            significant = np.array(trained["p"]) <= result["false_positive_rate"]
+            responds = significant & (np.array(trained["response"]) > FLOOR)  # (layers, heads, factors)
+            for at, layer in enumerate(result["layers"]):
+                heads = "  ".join("+".join(factors[head]) or "-" for head in responds[at])
+                shares = (
+                    f"{trained['several'][at]:.0%} polysemantic, {untrained['several'][at]:.0%} untrained"
+                )
+                print(f"    layer {layer} ({shares}): {heads}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,81 @@
+"""A network whose every weight is set by hand, on images whose three channels are three binary factors."""
+
+import numpy as np
+import torch
+
+from vislab import models
+from vislab.datasets import Source, Table
+from vislab.datasets.selection import Data
+from vislab.metrics.judge import Judge, Reading
+from vislab.metrics.scores import Jury
+from vislab.models.generator import Generator
+from vislab.probes.subject import Subject
+from vislab.splits import FactorSpace, Split
+from vislab.tokenizers import Pixels
+from vislab.training.run import Run
+
+SPACE = FactorSpace({name: ["off", "on"] for name in "abc"})
+# Places in the residual stream. Two hold a large constant, which makes each layer norm a fixed scale.
+IMAGE, TOLD, WRITTEN, WIDTH, LARGE = 0, 3, 6, 16, 1000.0
+GAIN = LARGE * (2 / WIDTH) ** 0.5
+EMPTY, READ = 12, torch.tensor([GAIN, -GAIN])  # a place less an empty one, which undoes the norm's centring
+
+
+class Channels(Source):
+    image_size, fingerprint = 2, "channels"
+
+    def __init__(self, counts=(400,) * 8):
+        labels = np.stack(np.unravel_index(np.arange(8).repeat(counts), SPACE.shape), axis=1)
+        self.table = Table(SPACE, list(map(str, range(len(labels)))), labels)
+
+    def images(self, rows):
+        return torch.from_numpy(self.table.labels[rows]).float()[..., None, None].expand(-1, -1, 2, 2)
+
+
+class Brightness(Judge):
+    fingerprint = "brightness"
+
+    def read(self, images):
+        level = images.mean((2, 3))
+        classes = torch.where((level - 0.5).abs() > 0.25, (level > 0.5).long(), -1)
+        return Reading(classes, torch.ones(len(images), dtype=torch.bool))
+
+
+@torch.no_grad()
+def planted(heads=(), neurons=(), head_writes=False, source=None):
+    """`heads[h]` lists the places that head h of block 1 reads. `neurons[i]` lists the factors whose
+    condition neuron i of block 0 passes on. One step of sampling draws what was written to each channel."""
+    tokenizer = Pixels(1)
+    tokenizer.build(2)
+    tokenizer.mean.fill_(0.5), tokenizer.std.fill_(0.5)
+    parts = (models.Denoising(), models.Backbone(WIDTH, 2, 4, 2), models.Conditioning())
+    model = Generator(*parts, tokenizer.space(), SPACE, [0, 0, 0]).eval()
+    for weight in model.parameters():
+        weight.zero_()
+    model.backbone.position[:, -2:] = torch.tensor([LARGE, -LARGE])
+    for f, embedding in enumerate(model.conditioner.factors):
+        model.objective.embed.weight[IMAGE + f, f] = 1
+        model.objective.out.weight[f, [IMAGE + f, WRITTEN + f]] = READ
+        embedding.mlp[0].weight[0, 1] = 20  # after two SiLUs this is still 0 for off and 20 for on
+        embedding.mlp[2].weight[f, 0] = 1
+        for block in model.backbone.blocks:
+            for shift in (0, 3 * WIDTH):
+                block.modulation.weight[shift + TOLD + f, f] = 0.1 / GAIN
+                block.modulation.bias[shift + TOLD + f] = -1 / GAIN
+            block.modulation.bias[2 * WIDTH : 3 * WIDTH] = block.modulation.bias[5 * WIDTH :] = 1
+    first, second = model.backbone.blocks
+    for head, places in enumerate(heads):
+        for slot, place in enumerate(places):
+            second.attention.qkv.weight[2 * WIDTH + 4 * head + slot, [place, EMPTY]] = READ
+            if head_writes:
+                second.attention.out.weight[WRITTEN + place - TOLD, 4 * head + slot] = 1
+    for neuron, factors in enumerate(neurons):
+        first.up.bias[neuron] = 10  # where GELU is the identity
+        for f in factors:
+            share = 1 / sum(f in of for of in neurons)
+            first.up.weight[neuron, [TOLD + f, EMPTY]] = READ
+            first.down.weight[WRITTEN + f, neuron] = share
+            first.down.bias[WRITTEN + f] -= 10 * share
+    split = Split.corner(SPACE, "a=off,b=off,c=off")
+    run = Run(model, tokenizer, Jury(Brightness()), split, [], models.Sampling(steps=1), 0, 4, False)
+    return Subject(run, Data(source or Channels(), split))

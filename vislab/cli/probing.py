@@ -1,0 +1,87 @@
+"""The commands that look into a run's network, and their flags."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import fields
+from pathlib import Path
+
+from vislab.cli.common import count, path, print_table
+from vislab.progress import note
+
+ABOUT = {
+    "heads": "measure which factors each attention head responds to",
+    "circuits": "find each concept's influential neurons, and their overlap",
+    "ablate": "remove or patch the heads or neurons so found, and sample again",
+    "decode": "read each factor linearly off each layer, on held-out cells",
+}
+
+
+def _numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise ArgumentTypeError(f"write {text!r} like 0,2") from None
+
+
+def add_probe(parser: ArgumentParser, name: str) -> None:
+    add = parser.add_argument
+    parser.set_defaults(probe=name)
+    add("folders", type=path, nargs="+", metavar="RUN")
+    add("--out", type=path, metavar="DIR", help="for the JSON and figures (default: under runs/probes)")
+    add("--json", action="store_true")
+    add("--over-training", action="store_true", help="probe every checkpoint that the run kept")
+    add("-n", type=count, help=f"{'samples' if name == 'ablate' else 'images'} of each cell")
+    level = 0 if name == "decode" else 0.5
+    add("--noise", type=float, metavar="X", help=f"share of masked tokens, or noise level (default: {level})")
+    add("--layers", type=_numbers, metavar="0,2", help="(default: all)")
+    add("--factors", type=lambda text: text.split(","), metavar="A,B", help="(default: all)")
+    add("--seed", type=int, metavar="N")
+    add("--root", type=path, metavar="PATH", help="where the dataset's files lie now")
+    add("--trust", action="store_true", help="let the run import classes from outside vislab")
+    if name == "heads":
+        add("--floor", type=float, metavar="X", help="the least response that counts (default: 0.1)")
+        add("--cell", help="the cell whose attention maps are drawn (default: the farthest held out)")
+    if name in ("circuits", "ablate"):
+        add("--share", type=float, metavar="X", help="of a layer (default: 0.1 of neurons, 0.25 of heads)")
+    if name == "circuits":
+        add("--steps", type=count, metavar="N", help="of the integrated gradients (default: 4)")
+        add("--patch", type=count, metavar="N", help="check N neurons of each layer by real patching")
+    if name == "ablate":
+        add("--units", choices=["neurons", "heads"], help="(default: neurons)")
+        add("--method", choices=["mean", "zero", "patch"], help="(default: mean)")
+        add("--controls", type=count, metavar="N", help="random sets for each found one (default: 3)")
+
+
+def probe(args: Namespace) -> None:
+    from vislab.probes import PROBES
+    from vislab.probes.figures import labels
+    from vislab.storage import fingerprint
+    from vislab.training.folder import RunFolder
+
+    kind = PROBES[args.probe]
+    chosen = kind(**{f.name: value for f in fields(kind) if (value := getattr(args, f.name)) is not None})
+    files = [RunFolder(folder).checkpoint for folder in args.folders]
+    written = [(str(file.resolve()), file.stat().st_mtime_ns) for file in files if file.is_file()]
+    key = fingerprint(chosen.settings, args.over_training, written)[:8]
+    out = args.out or Path("runs", "probes", f"{args.probe}-{key}")
+    document = chosen.run(
+        args.folders, out, over_training=args.over_training, root=args.root, trust=args.trust
+    )
+    results = document["runs"]
+    if args.json:
+        print(json.dumps(document, indent=2))
+    else:
+        names = labels([result["run"] for result in results])
+        keys = dict.fromkeys(key for result in results for key in result["summary"])
+        print_table(
+            [
+                "In %",
+                *(f"{name}\nstep {result['step']}" for name, result in zip(names, results, strict=True)),
+            ],
+            ([key, *(_percent(result["summary"].get(key)) for result in results)] for key in keys),
+        )
+    note(f"JSON and figures: {out}")
+
+
+def _percent(value: float | None) -> str:
+    return "–" if value is None else f"{100 * value:.1f}"

@@ -1,0 +1,160 @@
+"""Whether the heads or neurons that a probe found cause anything: change them, and sample again."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from vislab.errors import unknown
+from vislab.metrics.scores import CORE, Batch, classes_of, summarise
+from vislab.models import Terms
+from vislab.probes import figures
+from vislab.probes.circuits import Circuits, require_share, strongest
+from vislab.probes.heads import Heads, responding
+from vislab.probes.hooks import Hook, hooked
+from vislab.probes.probe import Probe, Result, require_whole
+from vislab.probes.subject import ABSENT, Subject
+from vislab.progress import track
+from vislab.runtime import autocast, derive_seed
+from vislab.training.run import Run
+
+SITES = {"heads": "attention.heads", "neurons": "neurons"}
+SHARES = {"heads": 0.25, "neurons": 0.1}
+METHODS = ("mean", "zero", "patch")
+MEAN_IMAGES = 256
+Levels = dict[str, dict[str, float]]
+
+
+def _replace(chosen: Tensor, value: Tensor | None, x: Tensor) -> Tensor:
+    """Without a value, the first half of the batch takes the chosen units from the second."""
+    return torch.where(chosen, torch.cat([x.chunk(2)[1]] * 2) if value is None else value, x)
+
+
+@torch.no_grad()
+def _beside_donors(run: Run, moved: list[str], n: int, seed: int) -> Iterator[Batch]:
+    """Samples whose every pass also runs, with no weight, on a condition with these factors' next values."""
+    space, model = run.split.space, run.generator
+    for cells, noise in run.batches(range(n * len(space)), n, seed):
+        classes, picks = classes_of(cells, run.split), noise.uniform(len(space.names))
+        donors = (classes + torch.tensor([name in moved for name in space.names])) % torch.tensor(space.shape)
+        with autocast(run.device, run.bf16):
+            own, other = (
+                model.guided(model.conditioner.pick(of.to(run.device), picks), run.sampling.guidance)
+                for of in (classes, donors)
+            )
+            coefficients = own.coefficients + (0.0,) * len(own.coefficients)
+            terms = Terms(coefficients, torch.cat([own.conditions, other.conditions]))
+            tokens = model.objective.sample(model.backbone, terms, noise, run.sampling)
+        yield run.tokenizer.decode(tokens).cpu(), cells
+
+
+@dataclass(kw_only=True)
+class Ablate(Probe):
+    """Each factor's units are changed in turn, and then those that several factors share.
+
+    Every set is compared with sets of as many units in each layer, drawn at random. All sample from the same
+    random numbers. Here `n` counts samples of a cell.
+
+    Args:
+        units: The neurons of `Circuits`, or the heads of `Heads`.
+        method: Set them to their mean on real images, to zero, or to what they are under another value of
+            the factor.
+        share: The most that a factor's set takes of a layer. By default 0.1 of neurons or 0.25 of heads.
+        controls: Random sets for each set.
+    """
+
+    units: Literal["heads", "neurons"] = "neurons"
+    method: Literal["mean", "zero", "patch"] = "mean"
+    share: float | None = None
+    controls: int = 3
+
+    name, images = "ablate", 256
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for kind, value, choices in (("units", self.units, list(SITES)), ("method", self.method, METHODS)):
+            if value not in choices:
+                raise unknown(kind, value, choices)
+        require_share(1 if self.share is None else self.share)
+        require_whole("controls", self.controls, 1)
+
+    def find(self, subject: Subject) -> Tensor:
+        """(factors + 1, layers, units): each factor's units, and last the shared ones."""
+        (layers, factors), share = self.scope(subject), self.share or SHARES[self.units]
+        if self.units == "heads":
+            heads = Heads(noise=self.noise, seed=self.seed, layers=layers, factors=factors)
+            response, p = heads.responses(subject, "both")
+            scores = (response * responding(response, p, heads.floor)).permute(2, 0, 1)
+            second = scores.sort(0).values[-2] if len(factors) > 1 else 0 * scores[0]
+            return strongest(torch.cat([scores, second[None]]), share)
+        circuits = Circuits(noise=self.noise, seed=self.seed, layers=layers, factors=factors)
+        sizes = [len(subject.run.split.space.factors[name]) for name in factors]
+        by_factor = circuits.influence(subject)[0].mean(0).split(sizes)
+        found = strongest(torch.stack([its.mean(0) for its in by_factor]), share)
+        return torch.cat([found, found.sum(0, keepdim=True) > 1])
+
+    def replacements(self, subject: Subject, names: list[str]) -> list[Tensor | None]:
+        if self.method != "mean":
+            return [torch.tensor(0.0) if self.method == "zero" else None] * len(names)
+        rounds = subject.rounds(max(1, MEAN_IMAGES // len(subject.run.split.space)))
+        rows = rounds[rounds != ABSENT]
+        passes = subject.passes(rows, rows, rows, self.noise, self.seed)
+        means = torch.cat([subject.pooled(one, names) for one in passes]).mean(0)
+        return list(means.unsqueeze(-2).to(subject.run.device))
+
+    def measure(self, subject: Subject) -> Result:
+        run, (layers, factors), n = subject.run, self.scope(subject), self.per_cell(subject)
+        names = [f"blocks.{layer}.{SITES[self.units]}" for layer in layers]
+        values, metrics = self.replacements(subject, names), [*CORE, *(f"accuracy.{f}" for f in factors)]
+
+        def judged(chosen: Tensor | None = None, moved: list[str] | None = None) -> Levels:
+            hooks: dict[str, Hook] = {}
+            if chosen is not None:
+                marks = (chosen[..., None, None] if self.units == "heads" else chosen).to(run.device)
+                hooks = {name: partial(_replace, marks[at], values[at]) for at, name in enumerate(names)}
+            with hooked(run, hooks):
+                if moved and self.method == "patch":
+                    tally = run.jury.tally(run.split, _beside_donors(run, moved, n, self.seed))
+                else:
+                    tally = run.tally(range(n * len(run.split.space)), n, self.seed)
+            levels = summarise(run.split, run.jury.scores(run.split, tally))["levels"]
+            return {level: {metric: of[metric] for metric in metrics} for level, of in levels.items()}
+
+        intact, sets = judged(), []
+        random = torch.Generator().manual_seed(derive_seed("controls", self.seed))
+        for chosen, factor in track(list(zip(self.find(subject), [*factors, None], strict=True)), "Ablating"):
+            moved = [factor] if factor else factors
+            orders = torch.rand(self.controls, *chosen.shape, generator=random).argsort(-1)
+            found, *controls = (
+                judged(of, moved) if of.any() else intact
+                for of in [chosen, *(chosen.gather(1, o) for o in orders)]
+            )
+            units = [its.nonzero()[:, 0].tolist() for its in chosen]
+            sets.append({"factor": factor, "units": units, "found": found, "random": controls})
+        return {"summary": _summary(sets, list(intact)), "intact": intact, "sets": sets}
+
+    def draw(self, results: dict[str, Result]) -> Iterator[tuple[str, Figure]]:
+        for number, (label, result) in enumerate(results.items()):
+            yield f"ablate-{number}", figures.ablation(f"{label}: {self.units}, {self.method}", result)
+
+
+def _summary(sets: list[Result], levels: list[str]) -> dict[str, float]:
+    """Changes against the random sets: in a set's own factor, in the others, and under the shared units."""
+
+    def change(of: Result, level: str, metric: str) -> float:
+        return of["found"][level][metric] - float(np.mean([its[level][metric] for its in of["random"]]))
+
+    *own, shared = sets
+    summary = {}
+    for level in levels:
+        table = np.array([[change(of, level, f"accuracy.{to['factor']}") for to in own] for of in own])
+        summary[f"level{level}.own"] = float(table.diagonal().mean())
+        if len(own) > 1:
+            summary[f"level{level}.others"] = float(table[~np.eye(len(own), dtype=bool)].mean())
+            summary[f"level{level}.shared"] = change(shared, level, "accuracy")
+    return summary

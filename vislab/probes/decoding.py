@@ -1,0 +1,59 @@
+"""Whether a linear readout, fitted on seen cells, finds each factor in images of held-out ones."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from vislab.errors import require
+from vislab.probes import figures
+from vislab.probes.probe import Probe, Result
+from vislab.probes.subject import ABSENT, Subject
+from vislab.progress import track
+
+
+@dataclass(kw_only=True)
+class Decode(Probe):
+    """Reads the residual stream after each block, averaged over tokens.
+
+    The condition stays in one seen cell, so it tells nothing of the image. Half of the seen cells' images fit
+    the readout, and all other images test it. By default the images are clean.
+    """
+
+    noise: float = 0.0
+
+    name, images, with_untrained = "decode", 1024, True
+
+    def measure(self, subject: Subject) -> Result:
+        (layers, factors), table = self.scope(subject), subject.data.source.table
+        rounds = subject.rounds(self.per_cell(subject))
+        present = rounds != ABSENT
+        rows, names = rounds[present], [f"blocks.{layer}.residual" for layer in layers]
+        passes = subject.passes(rows, subject.anchored(rounds)[present], rows, self.noise, self.seed)
+        features = torch.cat([subject.pooled(one, names) for one in passes]).double().numpy()
+        level = subject.run.split.levels.ravel()[table.cells[rows]]
+        fitted = (level == 0) & (present.nonzero()[0] % 2 == 0)
+        accuracy: dict[str, dict[str, list[float]]] = {str(of): {} for of in np.unique(level[~fitted])}
+        for name in track(factors, "Fitting"):
+            labels = table.labels[rows, table.space.names.index(name)]
+            require(len(set(labels[fitted])) > 1, f"The seen cells' test images show only one {name}.")
+            for layer in range(len(layers)):
+                readout = make_pipeline(
+                    StandardScaler(), LogisticRegression(class_weight="balanced", max_iter=2000)
+                ).fit(features[fitted, layer], labels[fitted])
+                right = readout.predict(features[:, layer]) == labels
+                for of, by_factor in accuracy.items():
+                    by_factor.setdefault(name, []).append(float(right[~fitted & (level == int(of))].mean()))
+        return {
+            "summary": {f"level{of}": float(np.mean([*accuracy[of].values()])) for of in reversed(accuracy)},
+            "chance": {name: 1 / len(table.space.factors[name]) for name in factors},
+            "accuracy": accuracy,
+        }
+
+    def draw(self, results: dict[str, Result]) -> Iterator[tuple[str, Figure]]:
+        yield "decode", figures.decodability(results)

@@ -1,0 +1,160 @@
+"""Which factors each attention head responds to, and how many heads respond to several."""
+
+import base64
+import io
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.nn import functional as F
+
+from vislab.datasets.images import to_pil
+from vislab.datasets.source import Rows
+from vislab.errors import require
+from vislab.models import Causal
+from vislab.probes import figures
+from vislab.probes.probe import Probe, Result
+from vislab.probes.subject import ABSENT, Subject
+from vislab.progress import track
+
+PERMUTATIONS, ALPHA = 199, 0.01  # so that ALPHA is the exact rate of false positives
+FLOORS = [step / 20 for step in range(21)]
+SOURCES = ("both", "image", "condition")
+CHUNK = 128  # inputs held at once, or one round if that is more
+ATTENTION_DRAWS = 16
+Outputs = Callable[[slice], Tensor]
+"""The heads' outputs (inputs, heads, dim) for these rounds, without their absent places."""
+
+
+def contrasts(outputs: Outputs, present: Tensor, axes: Sequence[int], seed: int) -> tuple[Tensor, Tensor]:
+    """Each head's response to each factor, and its p value, both as (heads, factors).
+
+    The response is the mean cosine of centred outputs over pairs that share the factor, less that over pairs
+    that differ in it. `present` (rounds, *space.shape) marks the inputs. A factor uses only whole lines along
+    its axis, so the others are balanced, and the null permutes its labels within such lines.
+
+    The cosines of all pairs from two sets add up to the dot product of the sets' sums of unit vectors.
+    So one sum for each value and permutation is all that is kept, however many inputs there are.
+    """
+    size = max(1, CHUNK // present[0].numel())
+    chunks = [slice(start, start + size) for start in range(0, len(present), size)]
+    mean = sum(outputs(chunk).double().sum(0) for chunk in track(chunks, "Centring")) / present.sum()
+    floor, random = 1e-5 * mean.norm(dim=-1, keepdim=True), torch.Generator().manual_seed(seed)
+    whole = [present.all(axis + 1, keepdim=True).expand_as(present) for axis in axes]
+    sums = [torch.zeros(1 + PERMUTATIONS, present.shape[axis + 1], *mean.shape) for axis in axes]
+    selves = torch.zeros(len(axes), len(mean))
+    for chunk in track(chunks, "Comparing"):
+        here, centred = present[chunk], outputs(chunk) - mean
+        unit = (F.normalize(centred, dim=-1) * (centred.norm(dim=-1, keepdim=True) > floor)).float()
+        for at, axis in enumerate(axes):
+            keys = torch.rand(1 + PERMUTATIONS, *here.shape, generator=random)
+            keys[0] = 0  # the true labels
+            labels, used = keys.argsort(dim=axis + 2, stable=True)[:, here], whole[at][chunk][here]
+            member = F.one_hot(labels[:, used], here.shape[axis + 1]).float()
+            sums[at] += torch.einsum("piv,ihd->pvhd", member, unit[used])
+            selves[at] += unit[used].square().sum((0, 2))
+    responses = []
+    for its, own, used in zip(sums, selves, whole, strict=True):
+        values, each = its.shape[1], int(used.sum()) // its.shape[1]
+        within, every = its.double().square().sum((1, 3)), its.double().sum(1).square().sum(2)
+        sharing = (within - own) / (values * each * (each - 1))
+        responses.append(sharing - (every - within) / (values * (values - 1) * each**2))
+    response = torch.stack(responses, dim=2)
+    return response[0], (response >= response[0] - 1e-6).double().mean(0)
+
+
+def responding(response: Tensor, p: Tensor, floor: float) -> Tensor:
+    return (p <= ALPHA) & (response > floor)
+
+
+@dataclass(kw_only=True)
+class Heads(Probe):
+    """A head responds to a factor if it passes a permutation test and `floor`. To two, it is polysemantic.
+
+    Args:
+        floor: The least response that counts. A head that codes one binary factor alone has 2.
+        cell: The cell whose attention maps are drawn. By default one of the highest level.
+    """
+
+    floor: float = 0.1
+    cell: str | None = None
+
+    name, images, with_untrained = "heads", 512, True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(isinstance(self.floor, Real) and 0 <= self.floor <= 2, "floor must be a number from 0 to 2.")
+
+    def responses(self, subject: Subject, source: str) -> tuple[Tensor, Tensor]:
+        """Responses and p values (layers, heads, factors), when `source` is what runs over the cells."""
+        (layers, factors), rounds = self.scope(subject), subject.rounds(self.per_cell(subject))
+        anchored, present = subject.anchored(rounds), rounds != ABSENT
+        shown, told = (rounds if source in ("both", own) else anchored for own in ("image", "condition"))
+        axes = [subject.run.split.space.names.index(name) for name in factors]
+        for name, axis in zip(factors, axes, strict=True):
+            require(
+                present.all(axis + 1).sum() > 1,
+                f"Too few test images differ in {name} alone. Add some, or leave it out with --factors.",
+            )
+        names = [f"blocks.{layer}.attention.heads" for layer in layers]
+
+        def outputs(chunk: slice) -> Tensor:
+            images, conditions, draws = (of[chunk][present[chunk]] for of in (shown, told, rounds))
+            passes = subject.passes(images, conditions, draws, self.noise, self.seed)
+            return torch.cat([subject.pooled(one, names) for one in passes]).flatten(1, 2)
+
+        response, p = contrasts(outputs, torch.from_numpy(present), axes, self.seed)
+        return response.unflatten(0, (len(layers), -1)), p.unflatten(0, (len(layers), -1))
+
+    def measure(self, subject: Subject) -> Result:
+        attention, sources = self.attention(subject), {}
+        for source in SOURCES:
+            response, p = self.responses(subject, source)
+            count = responding(response, p, self.floor).sum(2)
+            shares = {"none": count == 0, "one": count == 1, "several": count > 1}
+            sources[source] = {
+                "response": response.round(decimals=4).tolist(),
+                "p": p.round(decimals=4).tolist(),
+                **{name: of.double().mean(1).tolist() for name, of in shares.items()},
+                "curve": [
+                    (responding(response, p, floor).sum(2) > 1).double().mean(1).tolist() for floor in FLOORS
+                ],
+            }
+        summary = {
+            name + ("" if source == "both" else f".{source}"): float(np.mean(sources[source][share]))
+            for name, share in (("polysemantic", "several"), ("silent", "none"))
+            for source in SOURCES
+        }
+        about = {"false_positive_rate": ALPHA, "floors": FLOORS}
+        return {"summary": summary, **about, "sources": sources, "attention": attention}
+
+    def attention(self, subject: Subject) -> Result:
+        """The attention that each token of one image gets, as the mean over queries and draws of noise."""
+        split, rows = subject.run.split, subject.rounds(1)[0]
+        highest = np.unravel_index(np.where(rows == ABSENT, -1, split.levels).argmax(), rows.shape)
+        codes = split.space.codes(self.cell) if self.cell else tuple(map(int, highest))
+        require(rows[codes] != ABSENT, f"The cell {self.cell} has no test image.")
+        row: Rows = np.full(ATTENTION_DRAWS, rows[codes])
+        names = [f"blocks.{layer}.attention.pattern" for layer in self.scope(subject)[0]]
+        passes = subject.passes(row, row, np.arange(len(row)), self.noise, self.seed)
+        received = torch.cat([subject.pooled(one, names) for one in passes]).double().mean(0)
+        _, height, width = subject.run.tokenizer.grid
+        maps = received[..., -height * width :]
+        if isinstance(subject.run.generator.objective, Causal):  # its place i reads token i - 1
+            maps = F.pad(maps[..., 1:], (0, 1))
+        to_pil(subject.data.source.images(row[:1])[0]).save(png := io.BytesIO(), "png")
+        return {
+            "cell": split.space.format(split.space.cell(codes)),
+            "png": base64.b64encode(png.getvalue()).decode(),
+            "maps": maps.unflatten(-1, (height, width)).round(decimals=4).tolist(),
+        }
+
+    def draw(self, results: dict[str, Result]) -> Iterator[tuple[str, Figure]]:
+        yield "heads", figures.polysemanticity(results, self.floor)
+        for number, (label, result) in enumerate(results.items()):
+            yield f"heads-responses-{number}", figures.responses(label, result, self.floor)
+            yield f"heads-attention-{number}", figures.attention(label, result)

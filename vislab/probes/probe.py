@@ -1,0 +1,156 @@
+"""What all probes share: their settings, going over runs and checkpoints, and their files."""
+
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from matplotlib.figure import Figure
+
+from vislab.errors import require, unknown
+from vislab.plots import save_figure
+from vislab.probes import figures
+from vislab.probes.hooks import require_level
+from vislab.probes.subject import Subject, data_of
+from vislab.progress import track
+from vislab.runtime import keep_freed_memory, weights_fingerprint
+from vislab.splits import FactorSpace
+from vislab.storage import PathLike, read_json, write_json
+from vislab.training.folder import RunFolder, differences, explain
+from vislab.training.run import load_run
+
+PROBE_FORMAT = 1
+Result = dict[str, Any]
+"""JSON. Its `summary` holds single numbers, of which the first is the headline."""
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    require(type(value) is int and value >= least, f"{name} must be a whole number from {least}: {value!r}.")
+
+
+@dataclass(kw_only=True)
+class Probe(ABC):
+    """Settings of every probe.
+
+    Args:
+        n: Images of each cell. By default a fixed number in all, shared among the cells.
+        noise: The share of masked tokens, or the noise level, from 0 to 1.
+        seed: Seed of masks, noise, permutations and samples.
+        layers: The blocks to look at, counted from 0. By default all.
+        factors: The factors to look at. By default all that have two values or more.
+    """
+
+    n: int | None = None
+    noise: float = 0.5
+    seed: int = 0
+    layers: Sequence[int] | None = None
+    factors: Sequence[str] | None = None
+
+    name: ClassVar[str]
+    images: ClassVar[int]
+    with_untrained: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        require_whole("n", 2 if self.n is None else self.n, 2)
+        require_whole("seed", self.seed, 0)
+        require_level(self.noise)
+        for name in ("layers", "factors"):
+            value = getattr(self, name)
+            require(value is None or isinstance(value, list | tuple | range), f"{name} must be a list.")
+            setattr(self, name, list(value) if value else None)
+
+    def choose(self, space: FactorSpace, depth: int) -> tuple[list[int], list[str]]:
+        """The layers and the factors, checked."""
+        varied = [name for name, values in space.factors.items() if len(values) > 1]
+        for layer in self.layers or ():
+            if type(layer) is not int or layer not in range(depth):
+                raise unknown("layer", layer, map(str, range(depth)), most=depth)
+        for name in self.factors or ():
+            if name not in varied:
+                raise unknown("factor", name, varied)
+        return sorted(set(self.layers or range(depth))), [f for f in varied if f in (self.factors or varied)]
+
+    def scope(self, subject: Subject) -> tuple[list[int], list[str]]:
+        return self.choose(subject.run.split.space, len(subject.run.generator.backbone.blocks))
+
+    def per_cell(self, subject: Subject) -> int:
+        return self.n or max(2, self.images // len(subject.run.split.space))
+
+    @abstractmethod
+    def measure(self, subject: Subject) -> Result: ...
+
+    @abstractmethod
+    def draw(self, results: dict[str, Result]) -> Iterator[tuple[str, Figure]]:
+        """Named figures of the results, which stand under their labels."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self)))
+
+    def run(
+        self,
+        runs: PathLike | Sequence[PathLike],
+        out: PathLike | None = None,
+        *,
+        over_training: bool = False,
+        root: PathLike | None = None,
+        trust: bool = False,
+    ) -> dict[str, Any]:
+        """Probe each run's last checkpoint, or all that it kept. With `out`, write the JSON and figures."""
+        keep_freed_memory()
+        given = [runs] if isinstance(runs, str | os.PathLike) else runs
+        folders = [RunFolder(path) for path in dict.fromkeys(Path(run).expanduser() for run in given)]
+        require(folders, "Name at least one run.")
+        plan: list[tuple[RunFolder, int | None]] = []
+        weights = []
+        for folder in folders:  # so that a mistake in the last run does not wait for the first
+            run = load_run(folder.path, trust=trust, device="cpu")
+            self.choose(run.split.space, len(run.generator.backbone.blocks))
+            weights.append(weights_fingerprint(run.generator.state_dict()))
+            require(
+                folder.kept_steps() or not over_training,
+                f"{folder.path} kept only its last checkpoint. Train with model.evaluation.keep_every.",
+            )
+            steps = {0, *folder.kept_steps()} if over_training else set()
+            plan += [(folder, step) for step in sorted(steps | {run.step or 0})]
+        settings = self.settings | {"over_training": over_training, "weights": weights}
+        file = None if out is None else Path(out).expanduser() / f"{self.name}.json"
+        if file:
+            require(not file.parent.is_file(), f"{file.parent} is a file. Name a folder.")
+            changed = (
+                differences(read_json(file, PROBE_FORMAT)["settings"], settings) if file.exists() else {}
+            )
+            require(not changed, f"{file} holds another result ({explain(changed)}). Name a new folder.")
+        results = [self._one(folder, step, root, trust) for folder, step in track(plan, "Probing")]
+        document = {"format_version": PROBE_FORMAT, "probe": self.name, "settings": settings, "runs": results}
+        if file:
+            write_json(file, document)
+            self._save_figures(results, file.parent, over_training)
+        return document
+
+    def _one(self, folder: RunFolder, step: int | None, root: PathLike | None, trust: bool) -> Result:
+        run = load_run(folder.path, trust=trust, step=step)
+        data = data_of(folder, run, None if root is None else Path(root), trust)
+        layers, factors = self.scope(subject := Subject(run, data))
+        result: Result = {"run": str(folder.path), "step": run.step, "layers": layers, "factors": factors}
+        result |= {"warnings": list(run.warnings), **self.measure(subject)}
+        if self.with_untrained:
+            untrained = self.measure(Subject(load_run(folder.path, trust=trust, step=0), data))
+            summary = {f"untrained.{key}": value for key, value in untrained.pop("summary").items()}
+            result |= {"untrained": untrained, "summary": result["summary"] | summary}
+        return result
+
+    def _save_figures(self, results: list[Result], out: Path, over_training: bool) -> None:
+        by_run: dict[str, list[Result]] = {}
+        for result in results:
+            by_run.setdefault(result["run"], []).append(result)
+        labelled = dict(zip(figures.labels(list(by_run)), by_run.values(), strict=True))
+        made = list(self.draw({label: its[-1] for label, its in labelled.items()}))
+        if over_training:
+            made.append((f"{self.name}-over-training", figures.over_training(labelled)))
+        warnings = list(dict.fromkeys(text for result in results for text in result["warnings"]))
+        for name, figure in made:
+            save_figure(figure, out / name, warnings)

@@ -1,0 +1,117 @@
+"""A study's probes: their entries in its file, their results in its runs, and their tables."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from vislab.errors import require, unknown
+from vislab.probes import PROBES, Probe
+from vislab.probes.probe import PROBE_FORMAT
+from vislab.storage import read_json, write_json
+from vislab.studies.statistics import Estimate, correlation, values, verdict
+from vislab.studies.tables import TextTable, level_name
+from vislab.training.folder import RunFolder, differences, explain
+
+Entries = Mapping[str, Mapping[str, Any]]
+"""As `study.json` holds them: by name, the kind of `probe`, its `settings`, and the claims to `compare`."""
+
+
+def make_probe(kind: str, settings: Mapping[str, Any]) -> Probe:
+    if kind not in PROBES:
+        raise unknown("probe", kind, PROBES)
+    known = [field.name for field in fields(PROBES[kind])]
+    for key in set(settings) - set(known):
+        raise unknown(f"setting of the probe {kind}", key, known)
+    return PROBES[kind](**settings)
+
+
+def require_same(study: Path, earlier: Entries, entries: Entries) -> None:
+    for name in set(earlier) & set(entries):
+        changed = differences(
+            *({"probe": of[name]["probe"], **of[name]["settings"]} for of in (earlier, entries))
+        )
+        require(
+            not changed, f"{study} holds another probe {name} ({explain(changed)}). Give this one a new name."
+        )
+
+
+def file_of(folder: RunFolder, name: str) -> Path:
+    return folder / "probes" / f"{name}.json"
+
+
+def probe_run(folder: RunFolder, root: str | None, entries: Entries) -> None:
+    for name, entry in entries.items():
+        if not file_of(folder, name).exists():
+            probe = make_probe(entry["probe"], entry["settings"])
+            write_json(file_of(folder, name), probe.run(folder.path, root=root, trust=True))
+
+
+def summaries(folder: RunFolder, entries: Entries) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"probe": name, "position": position, "metric": metric, "value": value}
+        for name in entries
+        if file_of(folder, name).exists()
+        for position, (metric, value) in enumerate(_result(folder, name)["summary"].items())
+        if value is not None
+    )
+
+
+def _result(folder: RunFolder, name: str) -> dict[str, Any]:
+    return read_json(file_of(folder, name), PROBE_FORMAT)["runs"][0]
+
+
+def figures(entries: Entries, folders: Mapping[str, RunFolder]) -> Iterator[tuple[str, Figure]]:
+    """The first figure of each probe."""
+    for name, entry in entries.items():
+        results = {arm: _result(of, name) for arm, of in folders.items() if file_of(of, name).exists()}
+        if results:
+            yield name, next(make_probe(entry["probe"], entry["settings"]).draw(results))[1]
+
+
+def tables(
+    probed: pd.DataFrame, seeds: pd.DataFrame, arms: Sequence[str], entries: Entries
+) -> list[TextTable]:
+    top, figures, claims, predictions = seeds.level.max(), [], [], []
+    for name, entry in entries.items():
+        for (position, metric), rows in probed[probed.probe == name].groupby(["position", "metric"]):
+            table = rows.pivot(index="seed", columns="arm", values="value").reindex(columns=arms)
+            signed = entry["probe"] == "ablate" or metric == "agreement"
+            means = [Estimate.of(table[arm].dropna().tolist()).percent(signed) for arm in arms]
+            figures.append([f"{name}: {metric}", *means])
+            if position:
+                continue
+            for first, relation, second in (of for of in entry["compare"] if {of[0], of[2]} <= set(arms)):
+                gap = Estimate.of((table[first] - table[second]).dropna().tolist())
+                judged = [str(gap.n), gap.percent(signed=True), verdict(gap, relation)]
+                claims.append([f"{first} {relation} {second}", f"{name}: {metric}", *judged])
+            related = [correlation(table[arm], values(seeds, arm, top, "accuracy")) for arm in arms]
+            predictions.append([f"{name}: {metric}", *(of.plain(2) for of in related)])
+    made = [
+        TextTable(
+            "probes",
+            "Probes",
+            "Each probe's summary in %: the mean over seeds and its 95% interval.",
+            ["Measure", *arms],
+            figures,
+        ),
+        TextTable(
+            "probe_claims",
+            "Comparisons of probes",
+            "Differences in points, paired by seed, with 95% intervals.",
+            ["Claim", "Measure", "Seeds", "Difference", "Verdict"],
+            claims,
+        ),
+        TextTable(
+            "probe_predictions",
+            "Does a probe predict composition?",
+            f"Pearson's correlation, over the seeds of one arm, with accuracy at {level_name(top).lower()}, "
+            "and its 95% interval. It needs four seeds.",
+            ["Measure", *arms],
+            predictions,
+        ),
+    ]
+    return [table for table in made if table.rows]
