@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vislab.datasets.celeba import CelebA
 from vislab.datasets.folder import Folder
+from vislab.datasets.objects2d import Objects2D
 from vislab.datasets.shapes2d import Shapes2D
 from vislab.datasets.shapes3d import Shapes3D
 from vislab.datasets.source import Rows, Source
@@ -22,6 +23,7 @@ from vislab.storage import PathLike
 
 SOURCES: dict[str, type[Source]] = {
     "shapes2d": Shapes2D,
+    "objects2d": Objects2D,
     "folder": Folder,
     "shapes3d": Shapes3D,
     "celeba": CelebA,

@@ -30,6 +30,8 @@ class Source(ABC):
     """Whether its judge is a linear one on a pretrained encoder."""
     caveats: Sequence[str] = ()
     """What a reader of any result on these images must know."""
+    layouts: Tensor | None = None
+    """What stands where in each item, if it is a scene that is judged by more than its cell."""
 
     def verify(self) -> None:
         """Refuse files that cannot be read, before anything trains."""

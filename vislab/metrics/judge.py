@@ -11,6 +11,8 @@ class Reading(NamedTuple):
     """(n, factors): the value read for each factor, or -1 where none can be read."""
     well_formed: Tensor
     """(n,): whether the image could be one of the dataset's."""
+    layout: Tensor | None = None
+    """(n, places): what stands where, in a scene."""
 
 
 class Judge(ABC):

@@ -23,6 +23,10 @@ def evaluate_samples(
     folder: PathLike, data: Data, encoder: Encoder | None = None, nearest: Path | None = None
 ) -> dict[str, Any]:
     """The folder's labels say which cell each image was meant to show."""
+    require(
+        data.source.layouts is None,
+        "A scene is judged against the layout that was asked for, which a labelled folder does not give.",
+    )
     if nearest:
         require(encoder, "The nearest training images are found by an encoder. Name one with --encoder.")
         require_picture(nearest)

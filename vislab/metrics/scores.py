@@ -9,6 +9,7 @@ from torch import Tensor
 
 from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Source
+from vislab.metrics.detector import Detector
 from vislab.metrics.judge import Judge
 from vislab.progress import track
 from vislab.splits import Split
@@ -18,6 +19,8 @@ CORE = ("accuracy", "well_formed_accuracy")
 CEILING_IMAGES = 512  # a cell, at most
 Batch = tuple[Tensor, Tensor]
 """Images, and the number of the cell that each is meant to show."""
+Judged = Batch | tuple[Tensor, Tensor, Tensor]
+"""Scenes also come with the layout that each is meant to have."""
 
 
 class Score(TypedDict):
@@ -36,29 +39,42 @@ def classes_of(cells: Tensor, split: Split) -> Tensor:
 class Jury:
     """A dataset's judges. A geometric or a linear one leads, and then the learned one stands beside it."""
 
-    def __init__(self, learned: Judge, geometric: Judge | None = None, linear: Judge | None = None) -> None:
-        self.learned, self.geometric, self.linear = learned, geometric, linear
-        leader = geometric or linear
-        self.judges = {"": leader, "learned_": learned} if leader else {"": learned}
+    def __init__(
+        self,
+        learned: Judge | None,
+        geometric: Judge | None = None,
+        linear: Judge | None = None,
+        detector: Detector | None = None,
+    ) -> None:
+        self.learned, self.geometric, self.linear, self.detector = learned, geometric, linear, detector
+        present = filter(None, [detector or geometric or linear, learned])
+        self.judges = dict(zip(("", "learned_"), present, strict=False))
 
     @property
     def fingerprints(self) -> dict[str, str]:
-        named = {"geometric": self.geometric, "linear": self.linear, "learned": self.learned}
+        named = {
+            "geometric": self.geometric,
+            "linear": self.linear,
+            "learned": self.learned,
+            "detector": self.detector,
+        }
         return {name: judge.fingerprint for name, judge in named.items() if judge}
 
     def metrics(self, split: Split) -> list[str]:
         overall = [prefix + name for prefix in self.judges for name in CORE]
         return overall + [f"accuracy.{factor}" for factor in split.space.names]
 
-    def tally(self, split: Split, batches: Iterable[Batch]) -> Tensor:
+    def tally(self, split: Split, batches: Iterable[Judged]) -> Tensor:
         """(cells, 1 + metrics): images judged, then the hits of each metric. Tallies can be added."""
         counts = torch.zeros(len(split.space), 1 + len(self.metrics(split)), dtype=torch.int64)
-        for images, cells in batches:
+        for images, cells, *layouts in batches:
             wanted = classes_of(cells, split)
             readings = [judge.read(images.cpu()) for judge in self.judges.values()]
             hits = [torch.ones_like(cells)]
             for reading in readings:
                 right = (reading.classes == wanted).all(1)
+                if reading.layout is not None:
+                    right &= (reading.layout == layouts[0]).all(1)
                 hits += [right, right & reading.well_formed]
             counts.index_add_(0, cells, torch.column_stack([*hits, readings[0].classes == wanted]))
         return counts
@@ -71,7 +87,7 @@ class Jury:
             if n
         ]
 
-    def ceiling(self, name: str, split: Split, batches: Iterable[Batch]) -> list[Score]:
+    def ceiling(self, name: str, split: Split, batches: Iterable[Judged]) -> list[Score]:
         """The scores of real or reconstructed images, as metrics that start with `name`."""
         scores = self.scores(split, self.tally(split, batches))
         return [{**score, "metric": f"{name}_{score['metric']}"} for score in scores]
@@ -89,12 +105,20 @@ def source_batches(source: Source, rows: Rows, label: str) -> Iterator[Batch]:
         yield source.images(part), torch.from_numpy(source.table.cells[part])
 
 
+def judged_batches(source: Source, rows: Rows, label: str) -> Iterable[Judged]:
+    batches = source_batches(source, rows, label)
+    if source.layouts is None:
+        return batches
+    layouts = source.layouts[rows].split(batch_size(source.image_size))
+    return ((*batch, its) for batch, its in zip(batches, layouts, strict=True))
+
+
 def real_ceiling(jury: Jury, data: Data) -> list[Score]:
     """How the judges score real images that nothing trained on. It is computed once."""
     rows = data.source.table.some_per_cell("test", CEILING_IMAGES)
 
     def build(folder: Path) -> None:
-        batches = source_batches(data.source, rows, "Judging real images")
+        batches = judged_batches(data.source, rows, "Judging real images")
         write_json(folder / "real.json", jury.ceiling("real", data.split, batches))
 
     key = fingerprint(jury.fingerprints, data.source.fingerprint, data.split.fingerprint, rows.tolist())

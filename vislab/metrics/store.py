@@ -3,9 +3,11 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from vislab.datasets.objects2d import counts_of
 from vislab.datasets.shapes2d import Shapes2D
 from vislab.datasets.source import Source
 from vislab.errors import require
+from vislab.metrics.detector import Detector
 from vislab.metrics.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.geometric import GeometricJudge
 from vislab.metrics.learned import LearnedJudge, train_judge
@@ -34,6 +36,10 @@ def cached_judges(source: Source, steps: int = JUDGE_STEPS, encoder: Encoder | N
     """The file that holds the judges of a dataset."""
 
     def build(folder: Path) -> None:
+        if source.layouts is not None:
+            return save_tensors(
+                folder / "judge.pt", {"detector": asdict(Detector(counts_of(source.table.space)))}
+            )
         judge = train_judge(source, steps)
         content = {
             "learned": {"shape": judge.shape, "image_size": judge.image_size},
@@ -48,6 +54,8 @@ def cached_judges(source: Source, steps: int = JUDGE_STEPS, encoder: Encoder | N
 
 def load_jury(path: Path) -> Jury:
     stored = load_tensors(path)
+    if "detector" in stored:
+        return Jury(None, detector=Detector(**stored["detector"]))
     with seeded(0):
         learned = LearnedJudge(**stored["learned"])
     learned.load_state_dict(stored["state"])

@@ -1,5 +1,7 @@
 """Autoregression: predict each token from those before it, in raster order."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -7,7 +9,7 @@ from vislab.errors import require
 from vislab.models.backbone import Memory, Transformer
 from vislab.models.composition import Terms
 from vislab.models.heads import Head
-from vislab.models.objective import Teacher
+from vislab.models.objective import Teacher, Voice
 from vislab.models.sampling import Noise, Sampling
 from vislab.models.sequence import Reads, TokenByToken
 from vislab.tokenizers.base import Tokens, TokenSpace
@@ -47,12 +49,26 @@ class Causal(TokenByToken):
         scored[:, -max(1, round(level * self.space.length)) :] = True
         return self.head.loss(self.hidden(backbone, tokens, condition)[scored], tokens.at(scored))
 
-    def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
-        memory, last, drawn = Memory(), self.start.expand(len(noise), 1, -1), []
-        for _ in range(self.space.length):
-            hidden = backbone(terms.spread(last), terms.conditions, memory=memory)
-            drawn.append(self.head.sample(hidden, terms, noise, sampling.temperature)[0])
-            last = self.read(self.space.complete(drawn[-1]))
+    def sample(
+        self,
+        backbone: Transformer,
+        terms: Terms,
+        noise: Noise,
+        sampling: Sampling,
+        others: Sequence[Voice] = (),
+    ) -> Tensor:
+        voices, drawn = [Voice(self, backbone, terms), *others], []
+        memories, last = (
+            [Memory() for _ in voices],
+            [of.objective.start.expand(len(noise), 1, -1) for of in voices],
+        )
+        for position in torch.arange(self.space.length, device=noise.device).view(-1, 1, 1):
+            hidden = [
+                of.backbone(of.terms.spread(x), of.terms.conditions, memory=memory)
+                for of, x, memory in zip(voices, last, memories, strict=True)
+            ]
+            drawn.append(self.draw(voices, hidden, position, noise, sampling.temperature)[0])
+            last = [of.objective.read(self.space.complete(drawn[-1])) for of in voices]
         return torch.cat(drawn, dim=1)
 
     def check(self, sampling: Sampling) -> None:

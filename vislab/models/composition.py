@@ -1,25 +1,66 @@
-"""The one rule behind guidance: base + sum(w * (expert - base)), for scores and for logits."""
+"""The one rule behind guidance and composition: base + sum(w * (expert - base)), for scores and for logits.
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+It is computed as (1 - sum(w)) * base + sum(w * expert), so that a zero coefficient costs nothing.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
+Model = TypeVar("Model", bound=Hashable)
+Weight = float | Tensor
+"""A tensor differs from place to place. Its axes are the first ones of a prediction, such as (1, tokens)."""
+NEVER = -1e4  # the logit of a zero probability; finite, so that terms can be subtracted
+
+
+def coefficients(weights: Sequence[Weight]) -> dict[int, Weight]:
+    """Those that are not zero, under 0 for the base and from 1 for the experts."""
+    every = enumerate([1 - sum(weights), *weights])
+    return {at: of for at, of in every if torch.as_tensor(of).abs().max() > 1e-7}
+
+
+def weigh(coefficients: Sequence[Weight], predictions: Sequence[Tensor]) -> Tensor:
+    if len(predictions) == 1 and not isinstance(coefficients[0], Tensor) and coefficients[0] == 1:
+        return predictions[0].float()
+    parts = []
+    for weight, prediction in zip(coefficients, predictions, strict=True):
+        if isinstance(weight, Tensor):
+            weight = weight[(..., *[None] * (prediction.ndim - weight.ndim))]
+        parts.append(weight * prediction.float().nan_to_num(torch.nan, torch.inf, NEVER))
+    return torch.stack(parts).sum(0)
+
 
 class Terms(NamedTuple):
-    """Conditions whose predictions are added up. They go through the network as one batch."""
+    """Conditions of one model whose predictions are added up. They go through it as one batch."""
 
-    coefficients: tuple[float, ...]
+    coefficients: tuple[Weight, ...]
     conditions: Tensor
     """(terms * batch, factors, width), term by term."""
 
     @classmethod
-    def compose(cls, base: Tensor, experts: Sequence[tuple[float, Tensor]]) -> "Terms":
-        """The rule as (1 - sum(w)) * base + sum(w * expert). A zero coefficient costs nothing."""
-        terms = [(1 - sum(weight for weight, _ in experts), base), *experts]
-        coefficients, conditions = zip(*(term for term in terms if term[0] != 0), strict=True)
-        return cls(coefficients, torch.cat(conditions))
+    def compose(cls, base: Tensor, experts: Sequence[tuple[Weight, Tensor]]) -> "Terms":
+        conditions = [(None, base), *((None, condition) for _, condition in experts)]
+        return cls.by_model(conditions, [weight for weight, _ in experts])[None]
+
+    @classmethod
+    def by_model(
+        cls, conditions: Sequence[tuple[Model, Tensor]], weights: Sequence[Weight]
+    ) -> dict[Model, "Terms"]:
+        """Each model's part of the rule. The first condition is the base's, and the parts' mixes add up."""
+        grouped: dict[Model, list[tuple[Weight, Tensor]]] = {}
+        for at, coefficient in coefficients(weights).items():
+            grouped.setdefault(conditions[at][0], []).append((coefficient, conditions[at][1]))
+        return {
+            model: cls(tuple(of for of, _ in its), torch.cat([condition for _, condition in its]))
+            for model, its in grouped.items()
+        }
+
+    def at(self, positions: Tensor) -> "Terms":
+        """For predictions at these tokens (batch, n) alone."""
+        cut = tuple(of[0, positions] if isinstance(of, Tensor) else of for of in self.coefficients)
+        return self._replace(coefficients=cut)
 
     def spread(self, x: Tensor) -> Tensor:
         """A copy of the batch for each term."""
@@ -27,11 +68,13 @@ class Terms(NamedTuple):
 
     def mix(self, predictions: Tensor) -> Tensor:
         """One batch from the predictions of all terms."""
-        parts = predictions.float().chunk(len(self.coefficients))
-        if len(parts) == 1:
-            return parts[0]
-        return torch.stack([c * part for c, part in zip(self.coefficients, parts, strict=True)]).sum(0)
+        return weigh(self.coefficients, predictions.chunk(len(self.coefficients)))
 
     def predict(self, function: Callable[..., Tensor], given: Tensor, *inputs: Tensor) -> Tensor:
         """Mix `function(given, *inputs)`, where only `given` differs from term to term."""
         return self.mix(function(given, *map(self.spread, inputs)))
+
+
+def added(parts: Sequence[Callable[..., Tensor]]) -> Callable[..., Tensor]:
+    """One prediction from the parts that several models give."""
+    return lambda *inputs: sum((part(*inputs) for part in parts[1:]), parts[0](*inputs))

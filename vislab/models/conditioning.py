@@ -46,6 +46,19 @@ class Conditioning:
             "Guidance needs a model that trained on the null condition. Train with conditioning.null: 0.1.",
         )
 
+    def require_trained(self, given: int, factors: int) -> None:
+        """Refuse a condition that gives only so many of the factors, if training never showed one like it."""
+        require(
+            given or self.null or self.dropout,
+            "This model never trained on the null condition. Choose a concrete base, or train with "
+            "conditioning.null: 0.1.",
+        )
+        require(
+            not 0 < given < factors - len(set(self.hidden)) or self.dropout,
+            "This model never trained with some factors left out. Name them all, take them from a concrete "
+            "base, or train with conditioning.dropout: 0.1.",
+        )
+
 
 class Condition(NamedTuple):
     classes: Tensor
@@ -68,7 +81,7 @@ class FactorEmbedding(nn.Module):
 
     def remember(self, classes: Tensor, exact: Tensor) -> None:
         for value in range(self.classes):
-            rows = exact[classes == value]
+            rows = exact[classes == value] if (classes == value).any() else exact  # an unseen count has none
             self.bank[value] = rows[torch.arange(BANK) * len(rows) // BANK]
 
     def forward(self, classes: Tensor, exact: Tensor) -> Tensor:

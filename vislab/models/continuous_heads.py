@@ -1,6 +1,7 @@
 """Heads that draw a token's vector: from a Gaussian mixture (GIVT), or by diffusion (MAR)."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -11,7 +12,7 @@ from vislab.errors import require_positive
 from vislab.models.backbone import modulate, zero_linear
 from vislab.models.composition import Terms
 from vislab.models.diffusion import Diffusion, Prediction, TimeEmbedding
-from vislab.models.heads import Head
+from vislab.models.heads import Composable, Head
 from vislab.models.sampling import Noise
 from vislab.runtime import autocast
 from vislab.tokenizers.base import Tokens, TokenSpace
@@ -58,7 +59,7 @@ class Mixture(Head):
         return drawn, self.log_density(drawn, log_weight, mean, scale)
 
 
-class TokenDiffusion(Head):
+class TokenDiffusion(Composable):
     """A small MLP that denoises one token, given its hidden vector. Temperature scales the first noise.
 
     Args:
@@ -101,6 +102,10 @@ class TokenDiffusion(Head):
         hidden, vectors = (torch.cat([part[:, None]] * self.repeats) for part in (hidden, target.vectors))
         return self.diffusion.loss(partial(self.denoise, hidden), vectors)
 
-    def sample(self, hidden: Tensor, terms: Terms, noise: Noise, temperature: float) -> tuple[Tensor, None]:
-        start = temperature * noise.normal(hidden.shape[1], self.dim)
-        return self.diffusion.sample(partial(terms.predict, self.denoise, hidden), start, self.steps), None
+    def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        return self.denoise(hidden, *inputs)
+
+    def draw(
+        self, predict: Callable[..., Tensor], n: int, noise: Noise, temperature: float
+    ) -> tuple[Tensor, None]:
+        return self.diffusion.sample(predict, temperature * noise.normal(n, self.dim), self.steps), None

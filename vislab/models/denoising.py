@@ -1,15 +1,17 @@
 """DiT's objective: denoise all tokens at once."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from torch import Tensor, nn
 
 from vislab.errors import require
 from vislab.models.backbone import Transformer, zero_linear
-from vislab.models.composition import Terms
+from vislab.models.composition import Terms, added
 from vislab.models.diffusion import Diffusion, Prediction, TimeEmbedding
-from vislab.models.objective import Objective, Teacher
+from vislab.models.objective import Objective, Teacher, Voice
 from vislab.models.sampling import Noise, Sampling
+from vislab.models.solver import CORRECTOR_STEP, Corrector
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 
@@ -43,9 +45,21 @@ class Denoising(Objective):
         denoise, levels = partial(self.denoise, backbone, condition), condition.new_full((len(noise),), level)
         return self.diffusion.loss_at(denoise, tokens.vectors, noise.normal(*self.shape), levels)
 
-    def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
-        denoise = partial(terms.predict, partial(self.denoise, backbone), terms.conditions)
-        return self.diffusion.sample(denoise, noise.normal(*self.shape), sampling.steps)
+    def sample(
+        self,
+        backbone: Transformer,
+        terms: Terms,
+        noise: Noise,
+        sampling: Sampling,
+        others: Sequence[Voice] = (),
+    ) -> Tensor:
+        parts = [
+            partial(of.terms.predict, partial(of.objective.denoise, of.backbone), of.terms.conditions)
+            for of in (Voice(self, backbone, terms), *others)
+        ]
+        normal = partial(noise.normal, *self.shape)
+        corrector = Corrector(sampling.corrector or 0, sampling.corrector_step or CORRECTOR_STEP, normal)
+        return self.diffusion.sample(added(parts), normal(), sampling.steps, corrector)
 
     def check(self, sampling: Sampling) -> None:
         self.diffusion.check(sampling.steps)

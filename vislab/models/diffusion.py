@@ -1,6 +1,5 @@
 """The diffusion process, apart from any network. The schedules are those of diffusers."""
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
@@ -8,10 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vislab.errors import require
+from vislab.models.solver import Corrector, Denoiser, solve
 
 Prediction = Literal["flow", "noise", "velocity"]
-Denoiser = Callable[[Tensor, Tensor], Tensor]
-"""Noisy vectors (batch, ...) and times (batch,) from 0 to 1000, to a prediction of the same shape."""
 TIMES = 1000
 
 
@@ -60,17 +58,16 @@ class Diffusion:
             target = noise if self.prediction == "noise" else self.schedule.get_velocity(x, noise, time)
         return F.mse_loss(denoise(noisy, time.float()).float(), target)
 
-    def sample(self, denoise: Denoiser, x: Tensor, steps: int | None = None) -> Tensor:
+    def sample(
+        self, denoise: Denoiser, x: Tensor, steps: int | None = None, corrector: Corrector | None = None
+    ) -> Tensor:
         """Carry standard normal noise `x` to the data."""
         scheduler, steps = self.scheduler(), steps or self.default_steps
         if self.prediction == "flow":
             scheduler.set_timesteps(sigmas=[1 - step / steps for step in range(steps)])
         else:
             scheduler.set_timesteps(steps)
-        for time in scheduler.timesteps:
-            predicted = denoise(x, x.new_full((len(x),), float(time)))
-            x = scheduler.step(predicted.float(), time, x).prev_sample
-        return x
+        return solve(denoise, scheduler, x, corrector)
 
 
 class TimeEmbedding(nn.Module):

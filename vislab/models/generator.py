@@ -43,7 +43,7 @@ class Generator(nn.Module):
         return self.objective.loss(self.backbone, tokens, self.conditioner(condition, known), teacher)
 
     def check(self, sampling: Sampling) -> None:
-        self.conditioner.settings.check(self.space, sampling.guidance)
+        self.conditioner.settings.check(self.space, 1 if sampling.compose else sampling.guidance)
         self.objective.check(sampling)
 
     def guided(self, condition: Condition, guidance: float) -> Terms:

@@ -1,6 +1,8 @@
 """Token heads: the distribution of one token given its hidden vector, apart from the order of tokens."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -36,7 +38,26 @@ class Head(nn.Module, ABC):
         """
 
 
-class Categorical(Head):
+class Composable(Head):
+    """A head whose prediction stands apart from its draw, so that separate models can add theirs up."""
+
+    @abstractmethod
+    def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        """Logits, or a denoiser's output for these inputs."""
+
+    @abstractmethod
+    def draw(
+        self, predict: Callable[..., Tensor], n: int, noise: Noise, temperature: float
+    ) -> tuple[Tensor, Tensor | None]:
+        """As `sample`, from the composed prediction `predict(*inputs)` for n tokens."""
+
+    def sample(
+        self, hidden: Tensor, terms: Terms, noise: Noise, temperature: float
+    ) -> tuple[Tensor, Tensor | None]:
+        return self.draw(partial(terms.predict, self.predict, hidden), hidden.shape[1], noise, temperature)
+
+
+class Categorical(Composable):
     """A softmax over the codebook, which knows nothing of how codes relate."""
 
     def build(self, space: TokenSpace, width: int) -> None:
@@ -46,7 +67,12 @@ class Categorical(Head):
         assert target.ids is not None
         return F.cross_entropy(self.logits(hidden).float(), target.ids)
 
-    def sample(self, hidden: Tensor, terms: Terms, noise: Noise, temperature: float) -> tuple[Tensor, Tensor]:
-        log_p = (terms.mix(self.logits(hidden)) / temperature).log_softmax(-1)
+    def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        return self.logits(hidden)
+
+    def draw(
+        self, predict: Callable[..., Tensor], n: int, noise: Noise, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        log_p = (predict() / temperature).log_softmax(-1)
         ids = noise.choice(log_p)
         return ids, log_p.gather(-1, ids[..., None])[..., 0]

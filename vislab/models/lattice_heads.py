@@ -1,20 +1,20 @@
 """Heads that keep discrete tokens, but know that FSQ's codes are the points of a lattice."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.errors import VislabError
 from vislab.models.backbone import zero_linear
-from vislab.models.composition import Terms
-from vislab.models.heads import Head
+from vislab.models.composition import NEVER
+from vislab.models.heads import Composable
 from vislab.models.sampling import Noise
 from vislab.tokenizers.base import Tokens, TokenSpace
 
-NEVER = -1e4  # the logit of a level that a dimension does not have; finite, so that terms can be subtracted
 
-
-class PerDimension(Head):
+class PerDimension(Composable):
     """A softmax over the levels of each dimension. Given the hidden vector, dimensions are independent."""
 
     levels: Tensor
@@ -46,8 +46,13 @@ class PerDimension(Head):
         digits = target.ids[:, None] // self.place_values % self.levels
         return F.cross_entropy(self.logits(hidden).mT, digits) * len(self.levels)
 
-    def sample(self, hidden: Tensor, terms: Terms, noise: Noise, temperature: float) -> tuple[Tensor, Tensor]:
-        log_p = (terms.mix(self.logits(hidden)) / temperature).log_softmax(-1)
+    def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        return self.logits(hidden)
+
+    def draw(
+        self, predict: Callable[..., Tensor], n: int, noise: Noise, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        log_p = (predict() / temperature).log_softmax(-1)
         digits = noise.choice(log_p)
         return (digits * self.place_values).sum(-1), log_p.gather(-1, digits[..., None]).sum((-1, -2))
 

@@ -1,6 +1,7 @@
 """MaskGIT's objective: predict hidden tokens from visible ones, and sample a few at a time."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -10,7 +11,7 @@ from vislab.models.backbone import Transformer
 from vislab.models.composition import Terms
 from vislab.models.heads import Head
 from vislab.models.jepa import Jepa
-from vislab.models.objective import Teacher
+from vislab.models.objective import Teacher, Voice
 from vislab.models.sampling import Noise, Sampling
 from vislab.models.sequence import Reads, TokenByToken
 from vislab.tokenizers.base import Tokens, TokenSpace
@@ -94,18 +95,29 @@ class Masked(TokenByToken):
         scored = masked if count else ~masked
         return self.head.loss(backbone(self.inputs(tokens, masked), condition)[scored], tokens.at(scored))
 
-    def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
-        batch, length = len(noise), self.space.length
+    def sample(
+        self,
+        backbone: Transformer,
+        terms: Terms,
+        noise: Noise,
+        sampling: Sampling,
+        others: Sequence[Voice] = (),
+    ) -> Tensor:
+        batch, length, voices = len(noise), self.space.length, [Voice(self, backbone, terms), *others]
         rows = torch.arange(batch, device=noise.device)[:, None]
         tokens = self.space.complete(self.mask.new_zeros(batch, length, self.space.dim))
         left = noise.uniform(length).argsort(1)  # the positions still masked, in random order
         counts = commit_counts(length, sampling.steps or DEFAULT_STEPS)
         for step, count in enumerate(counts, start=1):
             masked = torch.zeros(batch, length, dtype=torch.bool, device=noise.device).scatter_(1, left, True)
-            hidden = backbone(terms.spread(self.inputs(tokens, masked)), terms.conditions)
             asked = left if sampling.order == "confidence" else left[:, :count]
-            hidden = hidden.take_along_dim(terms.spread(asked)[..., None], dim=1)
-            drawn, log_p = self.head.sample(hidden, terms, noise, sampling.temperature)
+            hidden = [
+                network(its.spread(objective.inputs(tokens, masked)), its.conditions).take_along_dim(
+                    its.spread(asked)[..., None], dim=1
+                )
+                for objective, network, its in voices
+            ]
+            drawn, log_p = self.draw(voices, hidden, asked, noise, sampling.temperature)
             if sampling.order == "confidence":
                 assert log_p is not None
                 jitter = sampling.order_noise * (1 - step / len(counts)) * noise.gumbel(left.shape[1])

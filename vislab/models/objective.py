@@ -1,7 +1,8 @@
 """The interface of a way to train and sample the backbone."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
@@ -13,6 +14,14 @@ from vislab.tokenizers.base import Tokens, TokenSpace
 
 Teacher = Callable[[], tuple["Objective", Transformer, Tensor]]
 """Gives the moving averages of the objective and the backbone, and the condition as they embed it."""
+
+
+class Voice(NamedTuple):
+    """One model's part of a composition. Its objective is of the same class as the others'."""
+
+    objective: Any
+    backbone: Transformer
+    terms: Terms
 
 
 class Objective(nn.Module, ABC):
@@ -34,8 +43,18 @@ class Objective(nn.Module, ABC):
         raise VislabError(f"The objective {type(self).__name__} has no `loss_at`, so it cannot be probed.")
 
     @abstractmethod
-    def sample(self, backbone: Transformer, terms: Terms, noise: Noise, sampling: Sampling) -> Tensor:
-        """Ids (batch, tokens) or vectors (batch, tokens, dim). All randomness comes from `noise`."""
+    def sample(
+        self,
+        backbone: Transformer,
+        terms: Terms,
+        noise: Noise,
+        sampling: Sampling,
+        others: Sequence[Voice] = (),
+    ) -> Tensor:
+        """Ids (batch, tokens) or vectors (batch, tokens, dim). All randomness comes from `noise`.
+
+        `others` are further models, whose predictions add to this one's.
+        """
 
     def check(self, sampling: Sampling) -> None:
         """Refuse sampling settings that this objective cannot honour."""

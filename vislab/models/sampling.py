@@ -1,15 +1,15 @@
 """What a sampler is given: its settings and its random numbers."""
 
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from vislab.errors import require, require_positive
+from vislab.errors import require, require_positive, unknown
 
 
 @dataclass
@@ -23,6 +23,10 @@ class Sampling:
         temperature: Sharpens (below 1) or flattens the distribution of a token head.
         order: Which tokens a masked model commits first.
         order_noise: Scale of the Gumbel noise on confidences at the start. It falls to 0.
+        compose: Add up simpler conditions, each with the weight `guidance`, over this base: an empty scene,
+            a seen cell, or the null condition. By default a cell is asked for directly.
+        corrector: Langevin steps of a denoising model at each noise level. By default none.
+        corrector_step: Their size, as a share of the noise's variance. By default 0.05.
     """
 
     steps: int | None = None
@@ -30,14 +34,26 @@ class Sampling:
     temperature: float = 1.0
     order: Literal["random", "confidence"] = "random"
     order_noise: float = 4.5
+    compose: Literal["empty", "seen", "unconditional"] | None = None
+    corrector: int | None = None
+    corrector_step: float | None = None
 
     def __post_init__(self) -> None:
         require_positive("sampling", steps=self.steps, temperature=self.temperature)
-        require(isinstance(self.steps, int | None), "sampling: steps must be a whole number.")
+        require_positive("sampling", corrector=self.corrector, corrector_step=self.corrector_step)
+        for name in ("steps", "corrector"):
+            require(isinstance(getattr(self, name), int | None), f"sampling: {name} must be a whole number.")
+        require((self.corrector_step or 0) < 1, "sampling: corrector_step must be below 1.")
+        require(self.corrector or not self.corrector_step, "sampling: corrector_step needs a corrector.")
         for name in ("guidance", "order_noise"):
             value = getattr(self, name)
             require(isinstance(value, Real) and math.isfinite(value), f"sampling: {name} must be a number.")
         require(self.order in ("random", "confidence"), "sampling: order must be random or confidence.")
+
+    def changed(self, changes: Mapping[str, Any] | None) -> "Sampling":
+        for name in set(changes or {}) - set(vars(self)):
+            raise unknown("sampling setting", name, vars(self))
+        return replace(self, **changes or {})
 
 
 class Noise:

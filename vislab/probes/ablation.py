@@ -10,7 +10,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from vislab.errors import unknown
+from vislab.errors import require, unknown
 from vislab.metrics.scores import CORE, Batch, classes_of, summarise
 from vislab.models import Terms
 from vislab.probes import figures
@@ -109,6 +109,10 @@ class Ablate(Probe):
 
     def measure(self, subject: Subject) -> Result:
         run, (layers, factors), n = subject.run, self.scope(subject), self.per_cell(subject)
+        require(
+            self.method != "patch" or not (run.jury.detector or run.sampling.compose),
+            "Patching needs a run that draws a cell directly from its factors. Use the method mean or zero.",
+        )
         names = [f"blocks.{layer}.{SITES[self.units]}" for layer in layers]
         values, metrics = self.replacements(subject, names), [*CORE, *(f"accuracy.{f}" for f in factors)]
 

@@ -13,6 +13,12 @@ from vislab.storage import PathLike
 SHAPES2D = FactorSpace(
     {"shape": ["circle", "triangle"], "color": ["red", "blue"], "size": ["large", "small"]}
 )
+OBJECTS2D = FactorSpace({"objects": range(9)})
+
+
+def _at_most_one(space: FactorSpace) -> Split:
+    return Split.explicit(space, space.cells()[2:], counts=True)
+
 
 # Each trains on the cell given here and its neighbours. Level 2 is the opposite corner.
 CORNERS = {
@@ -23,6 +29,8 @@ CORNERS = {
 }
 NAMED: dict[str, Callable[[], Split]] = {
     **{name: partial(Split.corner, SHAPES2D, cell) for name, cell in CORNERS.items()},
+    "objects2d": partial(_at_most_one, OBJECTS2D),
+    "objects2d-dev": partial(_at_most_one, FactorSpace({"objects": [0, 1, 9, 10]})),
     "shapes3d": partial(
         Split.threshold, shapes3d.SPACE, {"object_hue": 6, "shape": ["sphere"], "scale": 6}, 1
     ),

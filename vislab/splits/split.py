@@ -21,11 +21,21 @@ class Split:
     """Which cells a generator trains on, and how far from them each other cell lies.
 
     A cell's level is its least Hamming distance to a seen cell, so seen cells have level 0.
+    With `counts`, the one factor is a number of things, and the level is its distance from a seen number.
     Build a split with one of the class methods.
     """
 
-    def __init__(self, space: FactorSpace, seen: NDArray[np.bool_]) -> None:
-        seen = seen.reshape(space.shape)
+    def __init__(self, space: FactorSpace, seen: NDArray[np.bool_], counts: bool = False) -> None:
+        self.space, self.counts, seen = space, counts, seen.reshape(space.shape)
+        if counts:
+            values = space.factors[space.names[0]]
+            valid = seen.ndim == 1 and seen.any() and all(v.isdecimal() and len(v) < 3 for v in values)
+            require(
+                valid, "A split of counts has one factor, with values from 0 to 99 of which some are seen."
+            )
+            numbers = np.array(values, dtype=np.int8)
+            self.levels = np.abs(numbers[:, None] - numbers[seen]).min(1)
+            return
         for axis, (name, values) in enumerate(space.factors.items()):
             present = np.moveaxis(seen, axis, 0).reshape(len(values), -1).any(axis=1)
             require(
@@ -33,19 +43,18 @@ class Split:
                 f"No seen cell has {name}={values[present.argmin()]}, so no model could learn it. "
                 "Hold out combinations of values, not a whole value.",
             )
-        self.space = space
         self.levels = np.where(seen, 0, seen.ndim).astype(np.int8)
         for axis in range(seen.ndim):  # the Hamming distance transform, one factor at a time
             self.levels = np.minimum(self.levels, self.levels.min(axis, keepdims=True) + 1)
 
     @classmethod
-    def explicit(cls, space: FactorSpace, held_out: Iterable[CellLike]) -> Self:
+    def explicit(cls, space: FactorSpace, held_out: Iterable[CellLike], counts: bool = False) -> Self:
         """Hold out the listed cells. One that leaves a factor out stands for all of that factor's values."""
         seen = np.ones(space.shape, dtype=bool)
         for cell in [held_out] if isinstance(held_out, str | Mapping) else held_out:
             codes = space.partial_codes(cell)
             seen[tuple(codes.get(name, slice(None)) for name in space.names)] = False
-        return cls(space, seen)
+        return cls(space, seen, counts)
 
     @classmethod
     def corner(cls, space: FactorSpace, cell: CellLike) -> Self:
@@ -128,7 +137,8 @@ class Split:
     @property
     def fingerprint(self) -> str:
         """Identifies the factors, their values in order, and the held-out cells."""
-        return fingerprint(list(self.space.factors.items()), np.flatnonzero(self.levels).tolist())
+        kind = ["counts"] if self.counts else []
+        return fingerprint(list(self.space.factors.items()), np.flatnonzero(self.levels).tolist(), *kind)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Split) and self.fingerprint == other.fingerprint
@@ -144,10 +154,11 @@ class Split:
 
         factors = lines({"name": name, "values": values} for name, values in self.space.factors.items())
         held_out = lines(self.space.cell(codes) for codes in np.argwhere(self.levels))
+        kind = '  "counts": true,\n' if self.counts else ""
         write_text(
             Path(path).expanduser(),
             f'{{\n  "format_version": {MANIFEST_FORMAT},\n  "fingerprint": "{self.fingerprint}",\n'
-            f'  "factors": [{factors}\n  ],\n  "held_out": [{held_out}\n  ]\n}}\n',
+            f'{kind}  "factors": [{factors}\n  ],\n  "held_out": [{held_out}\n  ]\n}}\n',
         )
 
 
@@ -155,7 +166,7 @@ def read_manifest(path: Path) -> Split:
     manifest = read_json(path, MANIFEST_FORMAT)
     try:
         space = FactorSpace({factor["name"]: factor["values"] for factor in manifest["factors"]})
-        split = Split.explicit(space, manifest["held_out"])
+        split = Split.explicit(space, manifest["held_out"], manifest.get("counts") is True)
     except (KeyError, TypeError):
         raise VislabError(
             f"{path} is not a split manifest. It needs `factors`, a list of {{name, values}}, "

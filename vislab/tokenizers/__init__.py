@@ -1,8 +1,8 @@
 """Images to tokens and back, behind one interface."""
 
-from vislab.tokenizers.autoencoders import FSQ, VAE, VQ
+from vislab.tokenizers.autoencoders import FSQ, VAE, VQ, LocalFSQ
 from vislab.tokenizers.base import Tokenizer
 from vislab.tokenizers.pixels import Pixels
 from vislab.tokenizers.pretrained import Pretrained
 
-__all__ = ["FSQ", "VAE", "VQ", "Pixels", "Pretrained", "Tokenizer"]
+__all__ = ["FSQ", "VAE", "VQ", "LocalFSQ", "Pixels", "Pretrained", "Tokenizer"]

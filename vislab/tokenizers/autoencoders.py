@@ -36,6 +36,10 @@ class Autoencoder(Tokenizer):
             image_size % self.patch == 0,
             f"image_size {image_size} is not a multiple of the tokenizer's patch, {self.patch}.",
         )
+        self.make_layers()
+        super().build(image_size)
+
+    def make_layers(self) -> None:
         halvings = self.patch.bit_length() - 1
         channels = [3, *(max(self.width >> level, 8) for level in reversed(range(halvings)))]
         self.encoder, self.decoder = (
@@ -47,7 +51,6 @@ class Autoencoder(Tokenizer):
         self.encoder.extend([Rearrange("b c h w -> b (h w) c"), nn.Linear(channels[-1], self.encoded)])
         for coarse, fine in pairwise(reversed(channels)):
             self.decoder.extend([nn.SiLU(), nn.ConvTranspose2d(coarse, fine, 4, 2, 1)])
-        super().build(image_size)
 
     @abstractmethod
     def bottleneck(self, features: Tensor) -> tuple[Tensor, Tensor | float]:
@@ -156,3 +159,43 @@ class FSQ(Autoencoder):
 
     def codebook(self) -> Tensor:
         return self.quantiser.implicit_codebook
+
+
+class LocalFSQ(FSQ):
+    """FSQ with an MLP on each patch alone, so that a token neither sees nor draws its neighbours' pixels.
+
+    Args:
+        levels: The number of levels in each dimension. Their product is the size of the codebook.
+        patch: Side of the square of pixels that one token stands for.
+        width: Neurons in each hidden layer.
+    """
+
+    def __init__(self, levels: Sequence[int] = (4, 4, 4, 4, 4), patch: int = 16, width: int = 64) -> None:
+        super().__init__(levels, patch, width)
+
+    def make_layers(self) -> None:
+        pixels, sides = 3 * self.patch**2, {"p": self.patch, "q": self.patch}
+
+        self.encoder = nn.Sequential(
+            Rearrange("b c (h p) (w q) -> b (h w) (p q c)", **sides),
+            nn.Linear(pixels, self.width),
+            _Standardise(self.width),
+            nn.SiLU(),
+            nn.Linear(self.width, self.encoded),
+        )
+        self.decoder = nn.Sequential(
+            Rearrange("b d h w -> b h w d"),
+            nn.Linear(self.dim, self.width),
+            nn.SiLU(),
+            nn.Linear(self.width, self.width),
+            nn.SiLU(),
+            nn.Linear(self.width, pixels),
+            Rearrange("b h w (p q c) -> b c (h p) (w q)", **sides),
+        )
+
+
+class _Standardise(nn.BatchNorm1d):
+    """Without it, a plain background drives every token to one code in the first steps."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.flatten(0, 1)).view_as(x)

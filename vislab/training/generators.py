@@ -24,7 +24,7 @@ from vislab.storage import atomic, read_json, write_json
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.base import Tokens, TokenSpace
 from vislab.tokenizers.store import load_tokenizer, save_tokenizer
-from vislab.training import inputs
+from vislab.training import inputs, requests
 from vislab.training.folder import RunFolder
 from vislab.training.job import Job
 from vislab.training.module import Optimizer, Trainable
@@ -101,7 +101,10 @@ class TrainGenerator(Trainable):
         job.data.check_trainable()
         its, size = tokenizer.image_size, job.data.source.image_size
         require(its == size, f"The tokenizer is for images of side {its}, and the dataset's have {size}.")
-        self.built(job, tokenizer.space()).check(self.sampling)
+        split, scenes = job.data.split, job.data.source.layouts is not None
+        requests.check(self.built(job, tokenizer.space()), split, self.sampling, scenes)
+        for cell in split.cells() if self.sampling.compose == "seen" else ():
+            requests.seen_base(split, list(split.space.codes(cell)))
         require(job.encoder or not self.evaluation.gallery, "model.evaluation.gallery needs an encoder.")
 
     def prepare(self, job: Job, tokenizer: RunFolder | None, origin: RunFolder | None) -> None:

@@ -10,7 +10,7 @@ from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Table
 from vislab.metrics.encoders import Encoder
 from vislab.metrics.gallery import Gallery
-from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, real_ceiling, source_batches
+from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, judged_batches, real_ceiling, source_batches
 from vislab.models.conditioning import Condition
 from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
 from vislab.storage import cached, fingerprint, read_json, write_json
@@ -49,8 +49,8 @@ def ceilings(tokenizer: Tokenizer, spec: object, data: Data, jury: Jury) -> list
     rows = data.source.table.some_per_cell("test", CEILING_IMAGES)
 
     def build(folder: Path) -> None:
-        batches = source_batches(data.source, rows, "Judging reconstructions")
-        rebuilt = ((tokenizer.reconstruct(images), cells) for images, cells in batches)
+        batches = judged_batches(data.source, rows, "Judging reconstructions")
+        rebuilt = ((tokenizer.reconstruct(batch[0]), *batch[1:]) for batch in batches)
         write_json(folder / "rebuilt.json", jury.ceiling("reconstruction", data.split, rebuilt))
 
     key = _key(tokenizer, spec, data, data.split.fingerprint, jury.fingerprints, rows.tolist())

@@ -1,7 +1,8 @@
 """A trained generator with all that it needs to draw images and have them judged."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vislab.datasets.objects2d import PLACES, random_layouts
 from vislab.datasets.overview import shown_cells
 from vislab.datasets.selection import Data
 from vislab.errors import require, require_positive, unknown
 from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.gallery import Gallery, Pool
-from vislab.metrics.scores import Batch, Jury, Score, batch_size, classes_of, summarise
+from vislab.metrics.scores import Batch, Judged, Jury, Score, batch_size, classes_of, summarise
 from vislab.metrics.store import load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.generator import Generator
@@ -27,10 +29,11 @@ from vislab.splits.space import CellLike
 from vislab.storage import PathLike, read_json
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
+from vislab.training import requests
 from vislab.training.folder import RunFolder
 
 
-@dataclass(repr=False)
+@dataclass(repr=False, eq=False)
 class Run:
     generator: Generator
     tokenizer: Tokenizer
@@ -70,7 +73,7 @@ class Run:
     def tally(
         self, numbers: Sequence[int], per_cell: int, seed: int, changes: dict[str, Any] | None = None
     ) -> Tensor:
-        return self.jury.tally(self.split, self.draw(numbers, per_cell, seed, changes))
+        return self.jury.tally(self.split, self._draw(numbers, per_cell, seed, changes))
 
     def summary(
         self, scores: list[Score], n: int, seed: int, changes: dict[str, Any] | None = None
@@ -97,21 +100,39 @@ class Run:
         self, numbers: Sequence[int], per_cell: int, seed: int, changes: dict[str, Any] | None = None
     ) -> Iterator[Batch]:
         """Number `cell * per_cell + i` stands for image i of that cell."""
-        known = [field.name for field in fields(Sampling)]
-        for name in set(changes or {}) - set(known):
-            raise unknown("sampling setting", name, known)
-        sampling = replace(self.sampling, **changes or {})
-        self.tokenizer.to(self.device)
-        for cells, noise in self.batches(numbers, per_cell, seed):
-            with autocast(self.device, self.bf16):
-                tokens = self.generator.sample(classes_of(cells, self.split).to(self.device), noise, sampling)
-            yield self.tokenizer.decode(tokens).cpu(), cells
+        return ((batch[0], batch[1]) for batch in self._draw(numbers, per_cell, seed, changes))
 
-    def batches(self, numbers: Sequence[int], per_cell: int, seed: int) -> Iterator[tuple[Tensor, Noise]]:
-        """The cell and the random stream of each of these images."""
+    @torch.no_grad()
+    def _draw(
+        self, numbers: Sequence[int], per_cell: int, seed: int, changes: dict[str, Any] | None
+    ) -> Iterator[Judged]:
+        model, detector, sampling = self.generator, self.jury.detector, self.sampling.changed(changes)
+        requests.check(model, self.split, sampling, scenes=detector is not None)
+        self.tokenizer.to(self.device)
+        for cells, noise in self.batches(numbers, per_cell, seed, by_cell=sampling.compose is not None):
+            with autocast(self.device, self.bf16):
+                if detector:
+                    layouts = random_layouts(
+                        torch.tensor(detector.counts)[cells], noise.uniform(2, PLACES).cpu()
+                    )
+                    terms = requests.scene_terms(model, layouts.to(self.device), sampling)
+                else:
+                    classes, picks = classes_of(cells, self.split), noise.uniform(len(self.split.space.names))
+                    terms = requests.factor_terms(model, self.split, classes.to(self.device), picks, sampling)
+                tokens = model.objective.sample(model.backbone, terms, noise, sampling)
+            images = self.tokenizer.decode(tokens).cpu()
+            yield (images, cells, layouts) if detector else (images, cells)
+
+    def batches(
+        self, numbers: Sequence[int], per_cell: int, seed: int, by_cell: bool = False
+    ) -> Iterator[tuple[Tensor, Noise]]:
+        """The cell and the random stream of each of these images. With `by_cell`, a batch has one cell."""
         size = batch_size(self.tokenizer.image_size)
-        for start in track(range(0, len(numbers), size), "Sampling"):
-            pairs = [divmod(number, per_cell) for number in numbers[start : start + size]]
+        groups = [list(of) for _, of in groupby(numbers, lambda at: at // per_cell)] if by_cell else [numbers]
+        for part in track(
+            [of[at : at + size] for of in groups for at in range(0, len(of), size)], "Sampling"
+        ):
+            pairs = [divmod(number, per_cell) for number in part]
             noise = Noise((derive_seed("sample", seed, *pair) for pair in pairs), self.device)
             yield torch.tensor([cell for cell, _ in pairs]), noise
 

@@ -1,0 +1,2 @@
+data: {dataset: objects2d}
+tokenizer: {config: fsq-local}

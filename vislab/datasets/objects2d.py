@@ -1,0 +1,107 @@
+"""Objects2D: scenes of several shapes on a grid of places, each of which is a small Shapes2D image."""
+
+import re
+from itertools import product
+
+import numpy as np
+import torch
+from einops import rearrange
+from torch import Tensor
+from torch.nn import functional as F
+
+from vislab.datasets import shapes2d
+from vislab.datasets.source import Rows, Source, Table
+from vislab.errors import VislabError, require, require_positive, unknown
+from vislab.splits import FactorSpace
+from vislab.splits.named import OBJECTS2D, SHAPES2D
+from vislab.storage import fingerprint
+
+SIDE = 4
+PLACES = SIDE * SIDE
+KINDS = [f"{color} {shape}" for shape, color in product(SHAPES2D.factors["shape"], SHAPES2D.factors["color"])]
+# A layout is (..., PLACES) in raster order: 0 for an empty place, else 1 + the position in KINDS.
+
+
+def counts_of(space: FactorSpace) -> list[int]:
+    valid = space.names == ["objects"] and set(space.factors["objects"]) <= set(map(str, range(PLACES + 1)))
+    require(valid, f"objects2d has the one factor `objects`, from 0 to {PLACES}, but the split has {space}.")
+    return [int(value) for value in space.factors["objects"]]
+
+
+def random_layouts(counts: Tensor, uniform: Tensor) -> Tensor:
+    """That many objects (n,) at distinct places, from uniform numbers (n, 2, PLACES)."""
+    return (uniform[:, 0].argsort(1) < counts[:, None]) * (1 + (uniform[:, 1] * len(KINDS)).long())
+
+
+def exact_values(layouts: Tensor) -> Tensor:
+    """What a generator is told: a 1 for each place and kind that occurs, as (n, PLACES * kinds)."""
+    return F.one_hot(layouts, 1 + len(KINDS))[..., 1:].flatten(1).float()
+
+
+def read_layout(text: str) -> Tensor:
+    """A layout from text such as `red circle at 0,3 + blue triangle at 2,1`, or `empty`."""
+    layout = torch.zeros(PLACES, dtype=torch.int64)
+    for part in [] if text.strip().lower() == "empty" else text.split("+"):
+        match = re.fullmatch(r"(.+) at (\d{1,9}) ?, ?(\d{1,9})", " ".join(part.lower().split()))
+        if match is None:
+            raise VislabError(
+                f"Cannot read the object {part!r}. Write `red circle at ROW,COLUMN`, or `empty`."
+            )
+        if match[1] not in KINDS:
+            raise unknown("object", match[1], KINDS)
+        row, column = int(match[2]), int(match[3])
+        require(max(row, column) < SIDE, f"{part.strip()!r}: rows and columns run from 0 to {SIDE - 1}.")
+        require(not layout[SIDE * row + column], f"{text!r} puts two objects at {row},{column}.")
+        layout[SIDE * row + column] = 1 + KINDS.index(match[1])
+    return layout
+
+
+def write_layout(layout: Tensor) -> str:
+    found = [
+        f"{KINDS[kind - 1]} at {at // SIDE},{at % SIDE}" for at, kind in enumerate(layout.tolist()) if kind
+    ]
+    return " + ".join(found) or "empty"
+
+
+class Objects2D(Source):
+    """Red and blue circles and triangles. A cell is a number of objects, and the exact values are the layout.
+
+    Args:
+        per_cell: Images with each number of objects. There are a quarter as many empty ones.
+        image_size: Side of an image in pixels.
+        seed: Seed of the layouts, and of the jitter in colour, size and position.
+    """
+
+    default_split = "objects2d"
+    layouts: Tensor
+
+    def __init__(
+        self, per_cell: int = 1250, image_size: int = 64, seed: int = 0, space: FactorSpace = OBJECTS2D
+    ) -> None:
+        require_positive("objects2d", per_cell=per_cell)
+        require(
+            64 <= image_size <= 1024 and image_size % SIDE == 0,
+            f"objects2d: image_size must be a multiple of {SIDE} from 64 to 1024, but is {image_size}.",
+        )
+        require(0 <= seed < 2**32, f"objects2d: seed must be 0 to 2^32 - 1, but is {seed}.")
+        counts, random = counts_of(space), np.random.RandomState(seed)
+        labels = np.arange(len(counts)).repeat([per_cell if n else max(per_cell // 4, 2) for n in counts])
+        uniform = torch.from_numpy(random.uniform(size=(len(labels), 2, PLACES)))
+        self.layouts = random_layouts(torch.tensor(counts)[labels], uniform)
+        self.jitter = torch.from_numpy(random.uniform(-1, 1, (len(labels), PLACES, 6))).float()
+        names = [f"{kind} at {at // SIDE} {at % SIDE}" for at in range(PLACES) for kind in KINDS]
+        exact = {"objects": dict(zip(names, exact_values(self.layouts).T.numpy(), strict=True))}
+        self.table = Table(space, [f"{row:06d}" for row in range(len(labels))], labels[:, None], exact)
+        self.image_size = image_size
+        self.fingerprint = fingerprint("objects2d", per_cell, image_size, seed, counts)
+
+    def images(self, rows: Rows) -> Tensor:
+        layouts, size = self.layouts[rows], self.image_size // SIDE
+        taken = layouts > 0
+        kind, jitter = layouts[taken] - 1, self.jitter[rows][taken]
+        color = torch.tensor(shapes2d.COLORS)[kind % 2] + shapes2d.COLOR_JITTER * jitter[:, :3]
+        radius = shapes2d.RADII[0] + shapes2d.RADIUS_JITTER * jitter[:, 3]
+        covered = shapes2d.coverage(kind >= 2, 0.5 + shapes2d.POSITION_JITTER * jitter[:, 4:], radius, size)
+        tiles = torch.ones(*layouts.shape, 3, size, size)
+        tiles[taken] = shapes2d.paint(covered, color).mul_(255).round_().div_(255)
+        return rearrange(tiles, "n (y x) c h w -> n c (y h) (x w)", y=SIDE)
