@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from vislab import __version__
-from vislab.cli import commands, probing, scoring
+from vislab.cli import commands, composing, probing, scoring
 from vislab.cli.common import count, path
 
 LIGHTNING = {
@@ -82,7 +82,7 @@ def add_run(parser: ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="KEY=VALUE",
-        help="change a sampling setting: steps, guidance, temperature, order, order_noise",
+        help="change a sampling setting: steps, guidance, temperature, order, corrector and others",
     )
     parser.add_argument("--trust", action="store_true", help="let the run import classes from outside vislab")
 
@@ -152,6 +152,24 @@ def make_parser() -> ArgumentParser:
     sub.add_argument("--dataset", metavar="NAME", help="the dataset that --samples imitates")
     add_scoring(sub)
     add_data(sub)
+
+    sub = command(top, "compose", composing.compose, "draw from base + sum(weight * (term - base))")
+    sub.add_argument("folder", type=path, metavar="RUN")
+    sub.add_argument(
+        "terms",
+        nargs="+",
+        metavar="TERM",
+        help="[not] [WEIGHT *] CONDITION [in REGION] [from RUN], as in 'color=blue' or 'red circle at 0,3'",
+    )
+    sub.add_argument(
+        "--base", metavar="TERM", help="a condition, empty or null (default: empty, or else null)"
+    )
+    sub.add_argument("--out", type=path, metavar="FILE.png", help="the picture")
+    sub.add_argument("--diagnose", action="store_true", help="measure how far the terms overlap")
+    sub.add_argument("-n", type=count, default=16, help="how many images (default: 16)")
+    sub.add_argument("--seed", type=int, default=0, metavar="N")
+    sub.add_argument("--json", action="store_true")
+    add_run(sub)
 
     probe = top.add_parser("probe", help="look into a run").add_subparsers(required=True, metavar="COMMAND")
     for name, about in probing.ABOUT.items():

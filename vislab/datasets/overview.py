@@ -1,5 +1,6 @@
 """A dataset at a glance: its counts, a contact sheet, and a labelled copy of some of its images."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,17 @@ def save_sheet(
             sheet.paste(tile, (starts[column], top + 1))
     with atomic(path) as scratch:
         sheet.save(scratch)
+
+
+def save_grid(path: Path, images: Tensor) -> None:
+    """The images side by side, in a block about twice as wide as high."""
+    columns, side = min(len(images), math.ceil((2 * len(images)) ** 0.5)), max(128, images.shape[-1])
+    grid = Image.new("RGB", (columns * (side + 4), math.ceil(len(images) / columns) * (side + 4)), "#cccccc")
+    for at, image in enumerate(images):
+        tile = to_pil(image).resize((side, side), Image.Resampling.NEAREST)
+        grid.paste(tile, (2 + at % columns * (side + 4), 2 + at // columns * (side + 4)))
+    with atomic(path) as scratch:
+        grid.save(scratch)
 
 
 def save_contact_sheet(data: Data, path: Path) -> None:

@@ -19,8 +19,8 @@ CORE = ("accuracy", "well_formed_accuracy")
 CEILING_IMAGES = 512  # a cell, at most
 Batch = tuple[Tensor, Tensor]
 """Images, and the number of the cell that each is meant to show."""
-Judged = Batch | tuple[Tensor, Tensor, Tensor]
-"""Scenes also come with the layout that each is meant to have."""
+Judged = tuple[Tensor, ...]
+"""A `Batch`. Scenes also come with the layout that each is meant to have."""
 
 
 class Score(TypedDict):

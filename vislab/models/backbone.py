@@ -108,9 +108,9 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     """Embedded tokens (batch, tokens, width) and a condition (batch, factors, width) to hidden vectors."""
 
-    def __init__(self, size: Backbone, tokens: int, prefix: bool = False) -> None:
+    def __init__(self, size: Backbone, tokens: int, entry: str = "adaln") -> None:
         super().__init__()
-        self.width, self.neurons, self.prefix = size.width, size.width * size.mlp_ratio, prefix
+        self.width, self.neurons, self.entry = size.width, size.width * size.mlp_ratio, entry
         self.position = nn.Parameter(torch.randn(tokens, size.width) * 0.5)
         self.blocks = nn.ModuleList(Block(size) for _ in range(size.depth))
         self.modulation = zero_linear(size.width, 2 * size.width)
@@ -121,9 +121,11 @@ class Transformer(nn.Module):
         """`time` (batch, width) is an embedded noise level. With a `memory`, `x` follows the tokens in it."""
         first, count = 0 if memory is None else memory.tokens, x.shape[1]
         x = x + self.position[first : first + count]
-        summary = torch.ones_like(condition[:, 0]) if self.prefix else condition.sum(1)
+        if self.entry == "grid":
+            x = x + condition[:, first : first + count]
+        summary = condition.sum(1) if self.entry == "adaln" else torch.ones_like(condition[:, 0])
         summary = F.silu(summary if time is None else summary + time)[:, None]
-        if self.prefix and not first:
+        if self.entry == "prefix" and not first:
             x = torch.cat([condition, x], dim=1)
         for block in self.blocks:
             x = block(x, summary, memory)

@@ -26,13 +26,14 @@ class Conditioning:
         null: Chance that all factors are withheld together. Guidance needs this or dropout.
         hidden: Factors that are always withheld.
         entry: Whether the factors modulate every block, or stand before the image as one token each.
+            With `grid`, each place of a scene's layout is added to the token at that place.
     """
 
     quantised: bool = False
     dropout: float = 0.0
     null: float = 0.0
     hidden: list[str] = field(default_factory=list)
-    entry: Literal["adaln", "prefix"] = "adaln"
+    entry: Literal["adaln", "prefix", "grid"] = "adaln"
 
     def __post_init__(self) -> None:
         require(0 <= self.dropout < 1 and 0 <= self.null < 1, "conditioning: a chance lies in [0, 1).")
@@ -68,14 +69,14 @@ class Condition(NamedTuple):
 
 
 class FactorEmbedding(nn.Module):
-    """One factor as a vector: from its exact values if it has any, else from its class."""
+    """One factor as a vector for each place: from its exact values if it has any, else from its class."""
 
     bank: Tensor
 
-    def __init__(self, classes: int, numbers: int, width: int) -> None:
+    def __init__(self, classes: int, numbers: int, width: int, places: int) -> None:
         super().__init__()
-        self.classes, self.numbers = classes, numbers
-        self.mlp = nn.Sequential(nn.Linear(numbers or classes, width), nn.SiLU(), nn.Linear(width, width))
+        self.classes, self.numbers, self.each = classes, numbers, numbers // places
+        self.mlp = nn.Sequential(nn.Linear(self.each or classes, width), nn.SiLU(), nn.Linear(width, width))
         self.withheld = nn.Parameter(torch.zeros(width))
         self.register_buffer("bank", torch.zeros(classes, BANK, numbers))
 
@@ -86,24 +87,25 @@ class FactorEmbedding(nn.Module):
 
     def forward(self, classes: Tensor, exact: Tensor) -> Tensor:
         if not self.numbers:
-            return self.mlp(F.one_hot(classes, self.classes).float())
-        std, mean = torch.std_mean(self.bank, dim=(0, 1))
-        return self.mlp((exact - mean) / std.max().clamp_min(1e-12))  # one scale, which keeps distances
+            return self.mlp(F.one_hot(classes, self.classes).float())[:, None]
+        std, mean = torch.std_mean(self.bank.view(self.classes, -1, self.each), dim=(0, 1))
+        centred = exact.unflatten(1, (-1, self.each)) - mean
+        return self.mlp(centred / std.max().clamp_min(1e-12))  # one scale, which keeps distances
 
 
 class Conditioner(nn.Module):
-    """Embeds each factor on its own, as (batch, factors, width)."""
+    """Embeds each factor on its own, as (batch, factors, width), or a layout as (batch, places, width)."""
 
     shown: Tensor
 
     def __init__(
-        self, settings: Conditioning, space: FactorSpace, numbers: Sequence[int], width: int
+        self, settings: Conditioning, space: FactorSpace, numbers: Sequence[int], width: int, places: int = 1
     ) -> None:
         """`numbers` says how many exact values the dataset has for each factor."""
         super().__init__()
         self.settings, self.numbers = settings, list(numbers)
         self.factors = nn.ModuleList(
-            FactorEmbedding(classes, 0 if settings.quantised else count, width)
+            FactorEmbedding(classes, 0 if settings.quantised else count, width, places)
             for classes, count in zip(space.shape, numbers, strict=True)
         )
         shown = torch.tensor([name not in settings.hidden for name in space.names])
@@ -142,9 +144,9 @@ class Conditioner(nn.Module):
         """`known` (batch, factors) marks the factors to give."""
         known = torch.as_tensor(known, device=self.shown.device).expand(condition.classes.shape)
         embedded = [
-            torch.where(given[:, None], factor(classes, exact), factor.withheld)
+            torch.where(given[:, None, None], factor(classes, exact), factor.withheld)
             for (factor, classes, exact), given in zip(
                 self.parts(condition), (known & self.shown).T, strict=True
             )
         ]
-        return torch.stack(embedded, dim=1)
+        return torch.cat(embedded, dim=1)

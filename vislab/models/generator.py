@@ -28,8 +28,9 @@ class Generator(nn.Module):
         super().__init__()
         self.space = space
         # First, so that arms start from equal weights.
-        self.backbone = Transformer(backbone, tokens.length, prefix=conditioning.entry == "prefix")
-        self.conditioner = Conditioner(conditioning, space, numbers, backbone.width)
+        self.backbone = Transformer(backbone, tokens.length, conditioning.entry)
+        places = tokens.length if conditioning.entry == "grid" else 1
+        self.conditioner = Conditioner(conditioning, space, numbers, backbone.width, places)
         self.objective = objective
         objective.build(tokens, self.backbone)
 

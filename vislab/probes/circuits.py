@@ -25,8 +25,8 @@ from vislab.progress import track
 from vislab.runtime import derive_seed
 
 
-def _instead(value: Tensor, _: Tensor) -> Tensor:
-    return value
+def _instead(value: Tensor, x: Tensor, where: Tensor | None = None) -> Tensor:
+    return value if where is None else value.where(where, x)
 
 
 def integrated_gradients(one: Pass, site: str, own: Tensor, swapped: Tensor, steps: int) -> Tensor:
@@ -43,7 +43,9 @@ def integrated_gradients(one: Pass, site: str, own: Tensor, swapped: Tensor, ste
 def patching(one: Pass, site: str, swapped: Tensor, neurons: Tensor) -> Tensor:
     """The rise in loss when each of these neurons alone takes its swapped activation."""
     every, plain = torch.arange(swapped.shape[-1], device=swapped.device), one.loss()
-    losses = [one.loss({site: partial(torch.where, every == neuron, swapped)}) for neuron in neurons.tolist()]
+    losses = [
+        one.loss({site: partial(_instead, swapped, where=every == neuron)}) for neuron in neurons.tolist()
+    ]
     return (torch.stack(losses) - plain).cpu()
 
 
@@ -103,10 +105,10 @@ class Circuits(Probe):
             len(rows), f"{'='.join(concept)} has too few test images. Add some, or choose other --factors."
         )
         others = np.flatnonzero(table.labels[:, axis] != value)
+        swapped = torch.arange(len(space.names))[:, None] == axis
         for one in subject.passes(rows, rows, rows, self.noise, self.seed):
-            condition = one.condition.clone()
-            condition[:, axis] = subject.embed(others[np.array(one.seeds) % len(others)])[:, axis]
-            yield one, replace(one, condition=condition)
+            donors = subject.embed(others[np.array(one.seeds) % len(others)])
+            yield one, replace(one, condition=donors.where(swapped.to(donors.device), one.condition))
 
     def influence(self, subject: Subject, checked: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Rises in loss for each image, (2 halves, concepts, layers, neurons): by integrated gradients,

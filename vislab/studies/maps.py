@@ -1,4 +1,4 @@
-"""Figures with one square for each cell, which stay readable when there are hundreds."""
+"""Figures of every cell. Those with a square for each stay readable when there are hundreds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -38,6 +38,25 @@ def accuracy_by_cell(split: Split, results: pd.DataFrame, arms: Sequence[str]) -
     panels[-1].set_xticks(range(columns), across, rotation=90, **TEXT)
     panels[-1].set_xlabel(", ".join(space.names[1:]), parse_math=False)
     figure.colorbar(image, ax=panels, label="Accuracy (%)", shrink=0.5)
+    return figure
+
+
+def accuracy_by_count(split: Split, results: pd.DataFrame, arms: Sequence[str]) -> Figure:
+    """For a split of counts. Lines are means over seeds, and dots single seeds."""
+    (name, counts), figure = next(iter(split.space.factors.items())), Figure((7.5, 3.6), layout="constrained")
+    panel, cells = figure.subplots(), list(map(split.space.format, split.cells()))
+    for number, arm in enumerate(arms):
+        its = results[(results.arm == arm) & (results.metric == "accuracy")]
+        seeds = 100 * its[its.step == its.step.max()].pivot(index="cell", columns="seed", values="value")
+        seeds, color = seeds.reindex(cells).set_axis(list(map(int, counts))).sort_index(), f"C{number}"
+        panel.plot(seeds.index, seeds.to_numpy(), ".", color=color, alpha=0.4)
+        panel.plot(seeds.mean(axis=1), color=color, linestyle=["-", "--", ":"][number % 3], label=arm)
+    for cell in split.cells(level=0):
+        panel.axvspan(int(cell[name]) - 0.5, int(cell[name]) + 0.5, color="#eeeeee", linewidth=0, zorder=0)
+    panel.set_xlabel(f"{name} (shaded: seen)", parse_math=False)
+    panel.set(ylabel="Exactly right (%)", ylim=(-3, 103))
+    panel.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside right upper", frameon=False)
     return figure
 
 

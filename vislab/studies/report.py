@@ -92,6 +92,8 @@ def _figures_of_runs(shown: dict[str, dict[str, Any]], results: pd.DataFrame) ->
         load_split(first["folder"] / "split.json"),
     )
     yield "samples", figures.gallery({arm: run["strips"][-GALLERY_CELLS:] for arm, run in runs.items()})
+    if split.counts:
+        yield "counts", maps.accuracy_by_count(split, results, alike)
     if len(split.space) > MAP_CELLS:
         return
     if len(split.space) > len(first["strips"]):

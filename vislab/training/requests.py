@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets.objects2d import exact_values
+from vislab.datasets.objects2d import PLACES, exact_values
 from vislab.errors import require
 from vislab.models import Sampling, Terms
 from vislab.models.conditioning import Condition
@@ -33,6 +33,10 @@ def check(model: Generator, split: Split, sampling: Sampling, scenes: bool) -> N
     require(
         not scenes or not (settings.quantised or settings.hidden),
         "A scene is judged by its layout, so its conditioning can be neither quantised nor hidden.",
+    )
+    require(
+        settings.entry != "grid" or (scenes and len(model.backbone.position) == PLACES),
+        "conditioning.entry: grid needs scenes with one token for each place. Use the config objects2d.",
     )
     if sampling.compose == "unconditional":
         settings.require_trained(0, len(split.space.names))

@@ -1,0 +1,79 @@
+"""`vislab compose`."""
+
+import json
+from argparse import Namespace
+from collections import Counter
+from itertools import combinations
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vislab.cli.common import print_table, typed
+from vislab.errors import require
+from vislab.progress import note
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from vislab.training.run import Run
+
+SHOWN = 8  # of the judge's readings
+
+
+def compose(args: Namespace) -> None:
+    require(args.out or args.diagnose, "Name a picture with --out FILE.png, or ask for --diagnose.")
+    from vislab import compose as composing
+    from vislab.compose.terms import read_term
+    from vislab.datasets.overview import require_picture, save_grid
+    from vislab.training.run import load_run
+
+    if args.out:
+        require_picture(args.out)
+    runs: dict[Path, Run] = {}
+
+    def load(name: str | Path) -> "Run":  # once each, so that one run's terms are one batch
+        path = Path(name).expanduser()
+        if path.resolve() not in runs:
+            runs[path.resolve()] = load_run(path, trust=args.trust)
+        return runs[path.resolve()]
+
+    terms = [read_term(text, load(args.folder), load) for text in args.terms]
+    base = None if args.base is None else read_term(args.base, load(args.folder), load)
+    result: dict[str, Any] = {"terms": args.terms}
+    if args.diagnose:
+        result |= composing.diagnose(terms, base, max(args.n, 64), args.seed, **typed(args.set))
+    if args.out:
+        images = composing.compose(terms, base, args.n, args.seed, **typed(args.set))
+        save_grid(args.out, images)
+        note(f"Wrote {args.n} images to {args.out}")
+        result["read"] = dict(Counter(_readings(terms[0].model, images)).most_common())
+    if args.json:
+        return print(json.dumps(result, indent=2))
+    if args.diagnose:
+        print_table(
+            ["Terms", "Shared positions %", "Cosine of means", "Overlapping"],
+            (
+                [
+                    f"{args.terms[i]}\n{args.terms[j]}",
+                    f"{100 * result['by_position'][i][j]:.0f}",
+                    f"{result['in_mean'][i][j]:+.2f}",
+                    "yes" if [i, j] in result["overlapping"] else "no",
+                ]
+                for i, j in combinations(range(len(terms)), 2)
+            ),
+        )
+    if args.out:
+        print_table(["The judge reads most often", "Images"], list(result["read"].items())[:SHOWN])
+
+
+def _readings(run: "Run", images: "Tensor") -> list[str]:
+    from vislab.datasets.objects2d import write_layout
+    from vislab.metrics.scores import batch_size
+
+    space, found = run.split.space, []
+    for batch in images.split(batch_size(images.shape[-1])):
+        classes, _, layouts = run.jury.judges[""].read(batch)
+        if layouts is not None:
+            found += list(map(write_layout, layouts))
+        else:
+            found += [space.format(space.cell(of)) if min(of) >= 0 else "nothing" for of in classes.tolist()]
+    return found
