@@ -217,7 +217,7 @@ def test_a_written_scene_is_the_image_that_it_names():
 def test_a_local_token_depends_on_its_own_patch_alone():
     tokenizer = LocalFSQ()
     tokenizer.build(64)
-    randomise(tokenizer, 0.1).eval()
+    randomise(tokenizer).eval()
     images = torch.rand(1, 3, 64, 64, generator=torch.Generator().manual_seed(0)).repeat(2, 1, 1, 1)
     images[1, :, 16:32, 32:48] = 0
     changed = tokenizer.reconstruct(images).diff(dim=0).abs().amax((0, 1)) > 1e-6

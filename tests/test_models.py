@@ -63,10 +63,10 @@ def test_attention_equals_torchs(causal):
     torch.testing.assert_close(layer(x, Memory() if causal else None), expected)
 
 
-@pytest.mark.parametrize("prefix", [False, True])
-def test_cached_keys_and_values_change_nothing(prefix):
-    backbone = randomise(Transformer(Backbone(16, 2, 2), 6, prefix))
-    x, condition, memory = torch.randn(2, 6, 16), torch.randn(2, 3, 16), Memory()
+@pytest.mark.parametrize("entry", ["adaln", "prefix", "grid"])
+def test_cached_keys_and_values_change_nothing(entry):
+    backbone = randomise(Transformer(Backbone(16, 2, 2), 6, entry))
+    x, condition, memory = torch.randn(2, 6, 16), torch.randn(2, 6, 16), Memory()
     stepwise = torch.cat([backbone(part, condition, memory=memory) for part in x.split([1, 3, 2], 1)], 1)
     torch.testing.assert_close(stepwise, backbone(x, condition, memory=Memory()), atol=1e-4, rtol=0)
     assert not torch.allclose(stepwise, backbone(x, 2 * condition, memory=Memory()), atol=1e-2)
