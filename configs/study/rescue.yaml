@@ -8,5 +8,5 @@ arms:
   maskgit-composed: {config: maskgit, model.sampling.compose: seen}
   pixels: {config: dit, tokenizer.config: pixels, data.options.image_size: 16}
   pixels-composed: {config: dit, tokenizer.config: pixels, data.options.image_size: 16, model.sampling.compose: seen}
-seeds: [15, 16, 17, 18, 19]
+seeds: [15, 16, 17]
 compare: [dit-composed > dit, maskgit-composed > maskgit, pixels-composed > pixels]

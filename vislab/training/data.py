@@ -21,7 +21,7 @@ class DataModule(LightningDataModule):
     """The images to learn from.
 
     Args:
-        dataset: `shapes2d`, `folder`, or the class path of your own Source.
+        dataset: A name such as `shapes2d` or `folder`, or the class path of your own Source.
         root: Where the dataset's files lie.
         split: The name of a split, or a manifest file. By default the dataset's own.
         hold_out: Instead of a split, the cells to hold out, each as `factor=value,factor=value`.
