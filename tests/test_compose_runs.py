@@ -20,6 +20,7 @@ from vislab.metrics.corruptions import CORRUPTIONS
 from vislab.metrics.detector import Detector
 from vislab.metrics.scores import Jury
 from vislab.models.generator import Generator
+from vislab.probes import record
 from vislab.splits import Split, load_split
 from vislab.tokenizers import LocalFSQ
 from vislab.training import requests
@@ -170,6 +171,7 @@ def test_the_command_draws_and_diagnoses(trained, tmp_path, vislab, refused):
     assert "Choose from: red, blue" in refused(
         "compose", trained, "color=green", "--out", tmp_path / "no.png"
     )
+    assert "Unknown sampling setting" in refused("compose", trained, FAR, "--out", out, "--set", "seed=3")
     assert "--out" in refused("compose", trained, FAR)
     assert not (tmp_path / "no.png").exists()
 
@@ -251,4 +253,7 @@ def test_the_study_trains_once_and_asks_for_each_object_as_a_term(tmp_path, visl
     assert "judge reads" in vislab(
         "compose", folder, "red circle at 0,0", "blue circle at 3,3", "--out", out / "a.png"
     )
+    record(run, "blocks.0.neurons", torch.ones(1, 3, 64, 64), "red circle at 0,0 + blue circle at 1,1")
+    assert torch.equal(told[-1], told[1])
+    assert "no counts" in refused("probe", "decode", folder)
     assert "layout" in refused("evaluate", "--samples", folder / "samples", "--dataset", "objects2d")

@@ -99,7 +99,10 @@ def test_regions_keep_overlapping_experts_apart():
 
 def test_a_diffusers_model_runs_once_a_step_and_one_term_is_its_plain_loop():
     blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "norm_num_groups": 4}
-    unet = randomise(UNet2DModel(4, block_out_channels=[8], num_class_embeds=9, **blocks).eval(), 0.1)
+    learned = {"time_embedding_type": "learned", "num_train_timesteps": 1000}  # it needs whole times
+    unet = randomise(
+        UNet2DModel(4, block_out_channels=[8], num_class_embeds=9, **blocks, **learned).eval(), 0.1
+    )
     scheduler, noise, batches = DDIMScheduler(), normal(2, 3, 4, 4), []
     base, *experts = (Term(unet, torch.tensor([label])) for label in range(9))
     scheduler.set_timesteps(3)
@@ -111,10 +114,12 @@ def test_a_diffusers_model_runs_once_a_step_and_one_term_is_its_plain_loop():
     for count in (2, 4, 8):
         compose_scores(experts[:count], base, scheduler, noise, 3)
     assert batches == [2 * terms for terms in (1, 3, 5, 9) for _ in range(3)]
+    halved = compose_scores(experts[:1], base, scheduler, noise.to(unet.bfloat16().dtype), 3)
+    torch.testing.assert_close(halved, x.bfloat16(), atol=0.1, rtol=0)
     with pytest.raises(VislabError, match="1 or 2 rows"):
         compose_scores([Term(unet, torch.arange(3))], base, scheduler, noise)
     with pytest.raises(VislabError, match="not EulerDiscreteScheduler"):
-        compose_scores(experts, base, EulerDiscreteScheduler(), noise, corrector=1)
+        sampled(BASE, [FIRST], "euler", corrector=1)
 
 
 class Tabular:

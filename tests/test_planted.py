@@ -129,11 +129,19 @@ def test_ablating_a_factors_units_costs_that_factor_alone(units, method):
     assert [of["units"] for of in sets] == [
         [[2 * f, 2 * f + 1], []] if units == "neurons" else [[], [f]] for f in (A, B, C)
     ]
-    assert shared["units"] == [[], []]
+    assert shared["units"] == [[], []] and result["summary"]["level0.shared"] is None
     for changed, spared in permutations(sets, 2):
         for scores in changed["found"].values():
             assert (scores[f"accuracy.{changed['factor']}"], scores[f"accuracy.{spared['factor']}"]) == (0, 1)
     assert result["summary"]["level2.own"] < -0.5 and result["summary"]["level2.others"] >= 0
+
+
+def test_a_factor_without_units_does_not_dilute_the_effect():
+    def effect(*factors):
+        probe = Ablate(method="patch", noise=1, n=2, factors=factors)
+        return probe.measure(planted(neurons=[[A]]))["summary"]["level2.own"]
+
+    assert effect("a", "b") == effect("a") == -1
 
 
 def test_zeroing_a_head_and_finding_the_polysemantic_one():
@@ -155,4 +163,4 @@ def test_a_readout_finds_what_the_image_gives_and_cannot_read_the_condition():
 
 def test_a_factor_that_never_varies_alone_is_named():
     with pytest.raises(VislabError, match="differ in c alone"):
-        Heads().measure(planted(HEADS, source=Channels((50, 0, 50, 0, 50, 0, 0, 50))))
+        Heads().measure(planted(HEADS, source=Channels((99, 0, 99, 0, 99, 0, 0, 99))))

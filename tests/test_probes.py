@@ -110,7 +110,7 @@ def test_kept_checkpoints_open_and_step_0_is_where_training_began(kept, tmp_path
     ],
 )
 def test_a_probe_compares_runs_in_json_and_figures(name, flags, figures, trained, kept, tmp_path, vislab):
-    scope = ("-n", 2, "--layers", "1,3", "--factors", "size,color")
+    scope = ("-n", 3, "--layers", "1,3", "--factors", "size,color")
     document = json.loads(vislab("probe", name, trained, kept, *scope, *flags, "--json"))
     (out,) = (tmp_path / "runs" / "probes").iterdir()
     assert json.loads((out / f"{name}.json").read_text()) == document
@@ -146,6 +146,7 @@ def test_an_untrained_network_hears_nothing_of_the_condition(trained):
         (["decode", "--noise", "nan"], "0 to 1"),
         (["ablate", "--share", 2], "up to 1"),
         (["heads", "-n", 1], "from 2"),
+        (["heads", "-n", 2], "Raise -n"),
         (["heads", "--over-training"], "keep_every"),
     ],
 )
@@ -178,6 +179,9 @@ def test_a_study_probes_its_runs_and_compares_them(tmp_path, vislab, refused):
         return "study", study, "--out", out
 
     assert "Choose from: 0, 1, 2, 3" in refused(*write(heads={"layers": [7]}))
+    assert "Choose from: circle" in refused(*write(heads={"cell": "shape=nope"}))
+    mixture = ("--arms", "maskgit", "--set", "model.objective.head=vislab.models.Mixture")
+    assert "Patching needs" in refused(*write(ablate={"method": "patch"}), *mixture)
     assert "Did you mean 'floor'" in refused(*write(heads={"flor": 1}))
     assert "Did you mean 'heads'" in refused(*write(head=None))
     readout = {"probe": "decode", "n": 4, "compare": ["dit > maskgit"]}

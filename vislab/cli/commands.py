@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from vislab.cli.common import chosen_data, data_options, print_table, typed
+from vislab.cli.common import chosen_data, data_options, print_table, sampling_changes, typed
 from vislab.progress import note
 
 
@@ -54,7 +54,7 @@ def sample(args: Namespace) -> None:
 
     require_empty(args.out)
     run = load_run(args.folder, trust=args.trust)
-    space, images = run.split.space, run.sample(args.factors, args.n, args.seed, **typed(args.set))
+    space, images = run.split.space, run.sample(args.factors, args.n, args.seed, **sampling_changes(args))
     labels = np.tile(space.codes(args.factors), (args.n, 1))
     write_folder(args.out, Table(space, list(map(str, range(args.n))), labels), images)
     note(f"Wrote {args.n} images of a cell at level {run.split.level(args.factors)} to {args.out}")

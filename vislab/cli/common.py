@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vislab.errors import unknown
+
 if TYPE_CHECKING:
     from vislab.datasets.selection import Data
 
@@ -42,6 +44,16 @@ def typed(settings: Iterable[tuple[str, str]]) -> dict[str, Any]:
             return text
 
     return {key: read(value) for key, value in settings}
+
+
+def sampling_changes(args: Namespace) -> dict[str, Any]:
+    """Checked here, since a key such as `seed` would collide with an argument when they become keywords."""
+    from vislab.models import Sampling
+
+    for key, _ in args.set:
+        if key not in vars(Sampling()):
+            raise unknown("sampling setting", key, vars(Sampling()))
+    return typed(args.set)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

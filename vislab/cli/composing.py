@@ -7,7 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vislab.cli.common import print_table, typed
+from vislab.cli.common import print_table, sampling_changes
 from vislab.errors import require
 from vislab.progress import note
 
@@ -21,6 +21,7 @@ SHOWN = 8  # of the judge's readings
 
 def compose(args: Namespace) -> None:
     require(args.out or args.diagnose, "Name a picture with --out FILE.png, or ask for --diagnose.")
+    require(len(args.terms) > 1 or not args.diagnose, "--diagnose compares terms, so give at least two.")
     from vislab import compose as composing
     from vislab.compose.terms import read_term
     from vislab.datasets.overview import require_picture, save_grid
@@ -40,9 +41,9 @@ def compose(args: Namespace) -> None:
     base = None if args.base is None else read_term(args.base, load(args.folder), load)
     result: dict[str, Any] = {"terms": args.terms}
     if args.diagnose:
-        result |= composing.diagnose(terms, base, max(args.n, 64), args.seed, **typed(args.set))
+        result |= composing.diagnose(terms, base, max(args.n, 64), args.seed, **sampling_changes(args))
     if args.out:
-        images = composing.compose(terms, base, args.n, args.seed, **typed(args.set))
+        images = composing.compose(terms, base, args.n, args.seed, **sampling_changes(args))
         save_grid(args.out, images)
         note(f"Wrote {args.n} images to {args.out}")
         result["read"] = dict(Counter(_readings(terms[0].model, images)).most_common())

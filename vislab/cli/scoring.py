@@ -4,7 +4,7 @@ import json
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from vislab.cli.common import chosen_data, data_options, print_table, typed
+from vislab.cli.common import chosen_data, data_options, print_table, sampling_changes
 from vislab.errors import require
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def evaluate(args: Namespace) -> None:
     from vislab.training.run import load_run
 
     run = _with_gallery(args) if compared else load_run(args.folder, trust=args.trust)
-    _show(run.evaluate(args.n, args.seed, **typed(args.set)), args.json)
+    _show(run.evaluate(args.n, args.seed, **sampling_changes(args)), args.json)
 
 
 def retrieval(args: Namespace) -> None:
@@ -54,7 +54,7 @@ def retrieval(args: Namespace) -> None:
     seed = run.seed if args.seed is None else args.seed
     if run.gallery and args.n:
         run.gallery.per_cell = args.n
-    result = run.summary([], args.n or run.final_samples, seed, typed(args.set))
+    result = run.summary([], args.n or run.final_samples, seed, sampling_changes(args))
     _show(result, args.json)
     table = result["retrieval"]["table"]
     if not args.json and len(table) <= TABLE_CELLS:
@@ -78,7 +78,7 @@ def _with_gallery(args: Namespace) -> "Run":
     run = with_gallery(args.folder, args.encoder, args.encoder_size, args.root, args.trust)
     if args.nearest:
         data = data_of(RunFolder(args.folder), run, args.root, args.trust)
-        run.save_nearest(args.nearest, data, args.seed, typed(args.set))
+        run.save_nearest(args.nearest, data, args.seed, sampling_changes(args))
     return run
 
 

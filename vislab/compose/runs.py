@@ -86,7 +86,8 @@ def tokens(
         with autocast(run.device, run.bf16):
             parts = Terms.by_model([(one.run.generator, one.embed(picks)) for one in asked], weights)
             first, *others = (Voice(model.objective, model.backbone, its) for model, its in parts.items())
-            drawn = first.objective.sample(first.backbone, first.terms, noise, sampling, others)
+            more = [others] if others else []  # an objective of a user's may not take them
+            drawn = first.objective.sample(first.backbone, first.terms, noise, sampling, *more)
         yield drawn
 
 

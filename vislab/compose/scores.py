@@ -15,8 +15,10 @@ from vislab.models.composition import added
 from vislab.models.solver import CORRECTOR_STEP, Corrector, solve
 
 
-def _predict(model: Any, given: bool, condition: Tensor, x: Tensor, time: Tensor) -> Tensor:
-    output = model(x, time, condition) if given else model(x, time)
+def _predict(
+    model: Any, given: bool, dtype: torch.dtype, condition: Tensor, x: Tensor, time: Tensor
+) -> Tensor:
+    output = model(x.to(dtype), time, *([condition] if given else []))
     predicted = getattr(output, "sample", output)  # as the models of diffusers wrap it
     require(predicted.shape == x.shape, f"A denoiser gave {tuple(predicted.shape)} for {tuple(x.shape)}.")
     return predicted
@@ -43,7 +45,7 @@ def compose_scores(
     """
     require_terms(terms, base)
     require(base is not None, "compose_scores needs a base.")
-    Sampling(steps, corrector=corrector or None, corrector_step=corrector_step if corrector else None)
+    Sampling(steps, corrector=corrector, corrector_step=corrector_step if corrector else None)
     conditions = []
     for term in (base, *terms):
         given = term.condition is not None
@@ -59,7 +61,7 @@ def compose_scores(
         for term in terms
     ]
     parts = [
-        partial(its.predict, partial(_predict, model, given), its.conditions)
+        partial(its.predict, partial(_predict, model, given, noise.dtype), its.conditions)
         for (model, given, *_), its in Terms.by_model(conditions, weights).items()
     ]
 
@@ -68,7 +70,7 @@ def compose_scores(
 
     scheduler.set_timesteps(steps)
     stepping = {"generator": generator} if "generator" in inspect.signature(scheduler.step).parameters else {}
-    start = noise * getattr(scheduler, "init_noise_sigma", 1)
+    start = noise.float() * getattr(scheduler, "init_noise_sigma", 1)
     samples = solve(added(parts), scheduler, start, Corrector(corrector, corrector_step, normal), **stepping)
     require(samples.isfinite().all(), "A sample is not finite. Lower the weights or the corrector's step.")
-    return samples
+    return samples.to(noise.dtype)

@@ -67,7 +67,7 @@ class Diffusion:
             scheduler.set_timesteps(sigmas=[1 - step / steps for step in range(steps)])
         else:
             scheduler.set_timesteps(steps)
-        return solve(denoise, scheduler, x, corrector)
+        return solve(lambda noisy, time: denoise(noisy, time.float()), scheduler, x, corrector)
 
 
 class TimeEmbedding(nn.Module):

@@ -40,7 +40,7 @@ class Sampling:
 
     def __post_init__(self) -> None:
         require_positive("sampling", steps=self.steps, temperature=self.temperature)
-        require_positive("sampling", corrector=self.corrector, corrector_step=self.corrector_step)
+        require_positive("sampling", corrector=self.corrector or None, corrector_step=self.corrector_step)
         for name in ("steps", "corrector"):
             require(isinstance(getattr(self, name), int | None), f"sampling: {name} must be a whole number.")
         require((self.corrector_step or 0) < 1, "sampling: corrector_step must be below 1.")

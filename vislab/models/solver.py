@@ -45,7 +45,7 @@ def solve(
 ) -> Tensor:
     """Follow the scheduler's timesteps, which are set already. `stepping` goes to its `step`."""
     for time in scheduler.timesteps:
-        times = x.new_full((len(x),), float(time))
+        times = time.to(x.device).expand(len(x))
         if corrector:
             for _ in range(corrector.steps):
                 scale, noise = _noise_in(scheduler, x, denoise(x, times).float(), time)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from vislab.errors import require, unknown
 from vislab.metrics.scores import CORE, Batch, classes_of, summarise
-from vislab.models import Terms
+from vislab.models import Objective, Sampling, Terms
 from vislab.probes import figures
 from vislab.probes.circuits import Circuits, require_share, strongest
 from vislab.probes.heads import Heads, responding
@@ -21,6 +22,7 @@ from vislab.probes.probe import Probe, Result, require_whole
 from vislab.probes.subject import ABSENT, Subject
 from vislab.progress import track
 from vislab.runtime import autocast, derive_seed
+from vislab.splits import Split
 from vislab.training.run import Run
 
 SITES = {"heads": "attention.heads", "neurons": "neurons"}
@@ -83,6 +85,15 @@ class Ablate(Probe):
         require_share(1 if self.share is None else self.share)
         require_whole("controls", self.controls, 1)
 
+    def check(self, split: Split, depth: int, objective: Objective, sampling: Sampling) -> None:
+        super().check(split, depth, objective, sampling)
+        head = getattr(objective, "head", None)
+        require(
+            self.method != "patch" or not (split.counts or sampling.compose or (head and not head.composes)),
+            "Patching needs a run that draws a cell directly from its factors, with a head that takes "
+            "guidance. Use the method mean or zero.",
+        )
+
     def find(self, subject: Subject) -> Tensor:
         """(factors + 1, layers, units): each factor's units, and last the shared ones."""
         (layers, factors), share = self.scope(subject), self.share or SHARES[self.units]
@@ -109,10 +120,6 @@ class Ablate(Probe):
 
     def measure(self, subject: Subject) -> Result:
         run, (layers, factors), n = subject.run, self.scope(subject), self.per_cell(subject)
-        require(
-            self.method != "patch" or not (run.jury.detector or run.sampling.compose),
-            "Patching needs a run that draws a cell directly from its factors. Use the method mean or zero.",
-        )
         names = [f"blocks.{layer}.{SITES[self.units]}" for layer in layers]
         values, metrics = self.replacements(subject, names), [*CORE, *(f"accuracy.{f}" for f in factors)]
 
@@ -147,18 +154,24 @@ class Ablate(Probe):
             yield f"ablate-{number}", figures.ablation(f"{label}: {self.units}, {self.method}", result)
 
 
-def _summary(sets: list[Result], levels: list[str]) -> dict[str, float]:
-    """Changes against the random sets: in a set's own factor, in the others, and under the shared units."""
+def _summary(sets: list[Result], levels: list[str]) -> dict[str, float | None]:
+    """Changes against the random sets: in a set's own factor, in the others, and under the shared units.
 
-    def change(of: Result, level: str, metric: str) -> float:
-        return of["found"][level][metric] - float(np.mean([its[level][metric] for its in of["random"]]))
-
-    *own, shared = sets
+    An empty set measures nothing, so it is left out.
+    """
+    names = [f"accuracy.{of['factor']}" for of in sets[:-1]]
+    pairs = [(of, name, at == to) for at, of in enumerate(sets[:-1]) for to, name in enumerate(names)]
+    groups = {
+        "own": [(of, name) for of, name, own in pairs if own],
+        "others": [(of, name) for of, name, own in pairs if not own],
+        "shared": [(sets[-1], "accuracy")],
+    }
     summary = {}
-    for level in levels:
-        table = np.array([[change(of, level, f"accuracy.{to['factor']}") for to in own] for of in own])
-        summary[f"level{level}.own"] = float(table.diagonal().mean())
-        if len(own) > 1:
-            summary[f"level{level}.others"] = float(table[~np.eye(len(own), dtype=bool)].mean())
-            summary[f"level{level}.shared"] = change(shared, level, "accuracy")
+    for level, (kind, group) in product(levels, groups.items()):
+        changes = [
+            of["found"][level][name] - np.mean([its[level][name] for its in of["random"]])
+            for of, name in group
+            if any(of["units"])
+        ]
+        summary[f"level{level}.{kind}"] = float(np.mean(changes)) if changes else None
     return summary

@@ -11,10 +11,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from vislab.errors import require
+from vislab.models import Objective, Sampling
 from vislab.probes import figures
 from vislab.probes.probe import Probe, Result
 from vislab.probes.subject import ABSENT, Subject
 from vislab.progress import track
+from vislab.splits import Split
 
 
 @dataclass(kw_only=True)
@@ -28,6 +30,12 @@ class Decode(Probe):
     noise: float = 0.0
 
     name, images, with_untrained = "decode", 1024, True
+
+    def check(self, split: Split, depth: int, objective: Objective, sampling: Sampling) -> None:
+        super().check(split, depth, objective, sampling)
+        require(
+            not split.counts, "A readout cannot name a number that no seen cell has, so it fits no counts."
+        )
 
     def measure(self, subject: Subject) -> Result:
         (layers, factors), table = self.scope(subject), subject.data.source.table

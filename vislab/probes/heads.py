@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -15,11 +16,12 @@ from torch.nn import functional as F
 from vislab.datasets.images import to_pil
 from vislab.datasets.source import Rows
 from vislab.errors import require
-from vislab.models import Causal
+from vislab.models import Causal, Objective, Sampling
 from vislab.probes import figures
 from vislab.probes.probe import Probe, Result
 from vislab.probes.subject import ABSENT, Subject
 from vislab.progress import track
+from vislab.splits import Split
 
 PERMUTATIONS, ALPHA = 199, 0.01  # so that ALPHA is the exact rate of false positives
 FLOORS = [step / 20 for step in range(21)]
@@ -89,6 +91,11 @@ class Heads(Probe):
         super().__post_init__()
         require(isinstance(self.floor, Real) and 0 <= self.floor <= 2, "floor must be a number from 0 to 2.")
 
+    def check(self, split: Split, depth: int, objective: Objective, sampling: Sampling) -> None:
+        super().check(split, depth, objective, sampling)
+        if self.cell is not None:
+            split.space.codes(self.cell)
+
     def responses(self, subject: Subject, source: str) -> tuple[Tensor, Tensor]:
         """Responses and p values (layers, heads, factors), when `source` is what runs over the cells."""
         (layers, factors), rounds = self.scope(subject), subject.rounds(self.per_cell(subject))
@@ -96,9 +103,10 @@ class Heads(Probe):
         shown, told = (rounds if source in ("both", own) else anchored for own in ("image", "condition"))
         axes = [subject.run.split.space.names.index(name) for name in factors]
         for name, axis in zip(factors, axes, strict=True):
-            require(
-                present.all(axis + 1).sum() > 1,
-                f"Too few test images differ in {name} alone. Add some, or leave it out with --factors.",
+            lines, orders = present.all(axis + 1).sum(), math.lgamma(present.shape[axis + 1] + 1)
+            require(  # with fewer distinct permutations, even a perfect head could fail the test
+                (lines - 1) * orders > math.log(10 / ALPHA),
+                f"Too few test images differ in {name} alone. Raise -n, add some, or choose --factors.",
             )
         names = [f"blocks.{layer}.attention.heads" for layer in layers]
 
@@ -128,6 +136,7 @@ class Heads(Probe):
             name + ("" if source == "both" else f".{source}"): float(np.mean(sources[source][share]))
             for name, share in (("polysemantic", "several"), ("silent", "none"))
             for source in SOURCES
+            if share == "none" or response.shape[2] > 1
         }
         about = {"false_positive_rate": ALPHA, "floors": FLOORS}
         return {"summary": summary, **about, "sources": sources, "attention": attention}

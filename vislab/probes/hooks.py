@@ -9,11 +9,13 @@ from numbers import Real
 import torch
 from torch import Tensor
 
+from vislab.datasets.objects2d import read_layout
 from vislab.errors import require, unknown
 from vislab.models import Noise, Tokens
 from vislab.models.backbone import Site
 from vislab.runtime import derive_seed, seeded
 from vislab.splits.space import CellLike
+from vislab.training.requests import scene_condition
 from vislab.training.run import Run
 
 Hook = Callable[[Tensor], Tensor | None]
@@ -88,8 +90,9 @@ def record(
 ) -> dict[str, Tensor]:
     """The activations at these sites, on the CPU, for images (n, 3, size, size) from 0 to 1.
 
-    `factors` is the condition: one cell, or one for each image. `noise` is the share of masked tokens, or
-    the noise level. Image i gets the same mask or noise in every call with the same seed.
+    `factors` is the condition: one cell, or one for each image; for scenes, layouts as text.
+    `noise` is the share of masked tokens, or the noise level.
+    Image i gets the same mask or noise in every call with the same seed.
     """
     require_level(noise)
     side, conditioner = run.tokenizer.image_size, run.generator.conditioner
@@ -99,8 +102,11 @@ def record(
     )
     cells = [factors] * len(images) if isinstance(factors, str | Mapping) else factors
     require(len(cells) == len(images) > 0, f"There are {len(images)} images and {len(cells)} cells.")
-    classes = torch.tensor([run.split.space.codes(cell) for cell in cells], device=run.device)
     picks, seeds = ([derive_seed(use, seed, i) for i in range(len(images))] for use in ("pick", "probe"))
-    condition = conditioner(conditioner.draw(classes, Noise(picks, run.device)))
-    one = Pass(run, run.tokenizer.encode(images.float().to(run.device)), condition, noise, seeds)
+    if run.jury.detector:
+        told = scene_condition(torch.stack([read_layout(str(cell)) for cell in cells]).to(run.device))
+    else:
+        classes = torch.tensor([run.split.space.codes(cell) for cell in cells], device=run.device)
+        told = conditioner.draw(classes, Noise(picks, run.device))
+    one = Pass(run, run.tokenizer.encode(images.float().to(run.device)), conditioner(told), noise, seeds)
     return {name: x.cpu() for name, x in one.record([names] if isinstance(names, str) else names).items()}

@@ -11,13 +11,14 @@ from typing import Any, ClassVar
 from matplotlib.figure import Figure
 
 from vislab.errors import require, unknown
+from vislab.models import Objective, Sampling
 from vislab.plots import save_figure
 from vislab.probes import figures
 from vislab.probes.hooks import require_level
 from vislab.probes.subject import Subject, data_of
 from vislab.progress import track
 from vislab.runtime import keep_freed_memory, weights_fingerprint
-from vislab.splits import FactorSpace
+from vislab.splits import FactorSpace, Split
 from vislab.storage import PathLike, read_json, write_json
 from vislab.training.folder import RunFolder, differences, explain
 from vislab.training.run import load_run
@@ -73,6 +74,10 @@ class Probe(ABC):
                 raise unknown("factor", name, varied)
         return sorted(set(self.layers or range(depth))), [f for f in varied if f in (self.factors or varied)]
 
+    def check(self, split: Split, depth: int, objective: Objective, sampling: Sampling) -> None:
+        """Refuse what cannot work on such a model, which need not be trained yet."""
+        self.choose(split.space, depth)
+
     def scope(self, subject: Subject) -> tuple[list[int], list[str]]:
         return self.choose(subject.run.split.space, len(subject.run.generator.backbone.blocks))
 
@@ -108,7 +113,7 @@ class Probe(ABC):
         weights = []
         for folder in folders:  # so that a mistake in the last run does not wait for the first
             run = load_run(folder.path, trust=trust, device="cpu")
-            self.choose(run.split.space, len(run.generator.backbone.blocks))
+            self.check(run.split, len(run.generator.backbone.blocks), run.generator.objective, run.sampling)
             weights.append(weights_fingerprint(run.generator.state_dict()))
             require(
                 folder.kept_steps() or not over_training,

@@ -31,6 +31,8 @@ def make_probe(kind: str, settings: Mapping[str, Any]) -> Probe:
 
 def require_same(study: Path, earlier: Entries, entries: Entries) -> None:
     for name in set(earlier) & set(entries):
+        if not any(study.glob(f"runs/*/*/probes/{name}.json")):
+            continue
         changed = differences(
             *({"probe": of[name]["probe"], **of[name]["settings"]} for of in (earlier, entries))
         )

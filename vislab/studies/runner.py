@@ -51,10 +51,10 @@ def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
                 job = make_job(config | {"seed_everything": seed}, opened)
                 jobs[arm, seed] = job.moved(out.resolve() / "runs" / arm / f"seed{seed}")
             require(job.data.split.levels.any(), "No cell is held out. Name some with --hold-out or --split.")
-            assemble(job)
+            model = assemble(job).model
             for entry in study.probes.values():
                 probe = probing.make_probe(entry["probe"], entry["settings"])
-                probe.choose(job.data.split.space, job.model["backbone"]["depth"])
+                probe.check(job.data.split, model.parts[1].depth, model.parts[0], model.sampling)
         except VislabError as error:
             raise VislabError(f"Arm {arm}: {error}") from None
         changed = differences(_unseeded(settings.setdefault(arm, job.settings)), _unseeded(job.settings))

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from vislab.datasets.objects2d import PLACES, exact_values
 from vislab.errors import require
-from vislab.models import Sampling, Terms
+from vislab.models import Noise, Sampling, Terms
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
 from vislab.splits import Split
@@ -57,12 +57,11 @@ def scene_terms(model: Generator, layouts: Tensor, sampling: Sampling) -> Terms:
     return Terms.compose(base, [(sampling.guidance, model.conditioner(single)) for single in singles])
 
 
-def factor_terms(model: Generator, split: Split, classes: Tensor, picks: Tensor, sampling: Sampling) -> Terms:
-    """When composing, each factor in which the cell departs from the base is an expert. It takes one cell."""
+def factor_terms(model: Generator, split: Split, classes: Tensor, noise: Noise, sampling: Sampling) -> Terms:
+    """Each factor in which the cell departs from the base is an expert. It takes one cell."""
     conditioner, codes = model.conditioner, classes[0].tolist()
+    picks = noise.uniform(len(codes))
     asked = conditioner.pick(classes, picks)
-    if sampling.compose is None:
-        return model.guided(asked, sampling.guidance)
     if sampling.compose == "seen":
         start = classes.new_tensor(seen_base(split, codes)).expand_as(classes)
         base, changed = conditioner(conditioner.pick(start, picks)), start[0] != classes[0]

@@ -110,16 +110,18 @@ class Run:
         requests.check(model, self.split, sampling, scenes=detector is not None)
         self.tokenizer.to(self.device)
         for cells, noise in self.batches(numbers, per_cell, seed, by_cell=sampling.compose is not None):
+            classes = classes_of(cells, self.split).to(self.device)
             with autocast(self.device, self.bf16):
                 if detector:
-                    layouts = random_layouts(
-                        torch.tensor(detector.counts)[cells], noise.uniform(2, PLACES).cpu()
-                    )
+                    counts = torch.tensor(detector.counts)[cells]
+                    layouts = random_layouts(counts, noise.uniform(2, PLACES).cpu())
                     terms = requests.scene_terms(model, layouts.to(self.device), sampling)
+                    tokens = model.objective.sample(model.backbone, terms, noise, sampling)
+                elif sampling.compose:
+                    terms = requests.factor_terms(model, self.split, classes, noise, sampling)
+                    tokens = model.objective.sample(model.backbone, terms, noise, sampling)
                 else:
-                    classes, picks = classes_of(cells, self.split), noise.uniform(len(self.split.space.names))
-                    terms = requests.factor_terms(model, self.split, classes.to(self.device), picks, sampling)
-                tokens = model.objective.sample(model.backbone, terms, noise, sampling)
+                    tokens = model.sample(classes, noise, sampling)
             images = self.tokenizer.decode(tokens).cpu()
             yield (images, cells, layouts) if detector else (images, cells)
 
