@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from vislab.studies.statistics import Estimate, paired, values, verdict
+from vislab.studies.statistics import Estimate, correlation, paired, values, verdict
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 LEVELS = (0, 1, 2)
@@ -26,6 +26,33 @@ ARMS = {
     "pooled": ["maskgit-jepa", "mar"],
     "conditioning": ["quantised", "dropout"],
     "tokenizers": ["vae", "vq"],
+}
+PROBED = ["maskgit", "maskgit-jepa", "dit"]
+MECHANISMS = [  # as CLAIMS, with the probe's measure; the paper's figures are means over layers and over pairs
+    ("5. JEPA makes fewer heads polysemantic", "about 64 and 52", "heads: polysemantic"),
+    ("5. And circuits overlap less", "about 64 and 49", "circuits: overlap"),
+]
+MEASURES = {
+    "Polysemantic heads": "heads: polysemantic",
+    "… when only the image varies": "heads: polysemantic.image",
+    "… when only the condition varies": "heads: polysemantic.condition",
+    "… before training": "heads: untrained.polysemantic",
+    "Silent heads": "heads: silent",
+    "Circuit overlap": "circuits: overlap",
+    "… its split-half ceiling": "circuits: ceiling",
+    "Linear readout, level 1": "decode: level1",
+    "… of the input layer before training": "decode: untrained.level1",
+}
+ABLATIONS = {
+    f"{what}, level {level}": f"{probe}: level{level}.{kind}"
+    for probe, kind, what in [
+        ("patch-neurons", "own", "Patch a factor's neurons: that factor"),
+        ("patch-neurons", "others", "The same: the other factors"),
+        ("patch-neurons", "shared", "Patch the shared neurons"),
+        ("remove-heads", "own", "Remove a factor's heads: that factor"),
+        ("remove-heads", "shared", "Remove polysemantic heads"),
+    ]
+    for level in (1, 2)
 }
 
 
@@ -82,10 +109,45 @@ def dataset(name: str) -> Iterator[list[str]]:
         ]
 
 
+def probed(measure: str) -> pd.DataFrame:
+    """By seed and arm."""
+    rows = read("mechanisms-probes")
+    return rows[rows.probe + ": " + rows.metric == measure].pivot(index="seed", columns="arm", values="value")
+
+
+def probe_row(label: str, measure: str, signed: bool = False) -> list[str]:
+    return [label, *(Estimate.of(probed(measure)[arm].dropna()).percent(signed) for arm in PROBED)]
+
+
+def mechanism_claim(claim: str, paper: str, measure: str) -> list[str]:
+    plain, jepa = probed(measure)["maskgit"], probed(measure)["maskgit-jepa"]
+    gap, both = Estimate.of(plain - jepa), f"{100 * plain.mean():.1f} and {100 * jepa.mean():.1f}"
+    return [claim, paper, both, gap.percent(signed=True), str(gap.n), verdict(gap, ">")]
+
+
+def prediction_row(label: str) -> list[str]:
+    by_arm, seeds = probed(MEASURES[label]), read("mechanisms")
+    related = (correlation(by_arm[arm], values(seeds, arm, 2, "accuracy")) for arm in PROBED)
+    return [label, *(of.plain(2) for of in related)]
+
+
+def scene_row(seeds: pd.DataFrame, arm: str) -> list[str]:
+    """Level k is k + 1 objects."""
+    return [
+        f"`{arm}`",
+        *(rate(seeds, arm, level, interval=level in (4, 7)) for level in (0, 1, 2, 4, 7)),
+        *(
+            rate(seeds, arm, 7, metric, interval=False)
+            for metric in ("accuracy.objects", "well_formed_accuracy")
+        ),
+    ]
+
+
 def tables() -> dict[str, str]:
-    corners, discrete = read("corners"), read("discrete")
+    corners, discrete, scenes, rescue = map(read, ("corners", "discrete", "projective", "rescue"))
     rows = {
-        "claims": [[claim, paper, *comparison(read(name), how, 2)] for claim, paper, name, how in CLAIMS],
+        "claims": [[claim, paper, *comparison(read(name), how, 2)] for claim, paper, name, how in CLAIMS]
+        + [mechanism_claim(*of) for of in MECHANISMS],
         "arms": [arm_row(read(name), arm) for name, arms in ARMS.items() for arm in arms],
         "corners": [
             [
@@ -97,6 +159,20 @@ def tables() -> dict[str, str]:
             for level in (1, 2)
         ],
         "discrete": [arm_row(discrete, arm) for arm in discrete.arm.unique()],
+        "mechanisms": [probe_row(*of) for of in MEASURES.items()],
+        "ablations": [probe_row(*of, signed=True) for of in ABLATIONS.items()],
+        "predictions": [prediction_row(label) for label in ("Polysemantic heads", "Circuit overlap")],
+        "projective": [
+            scene_row(scenes, f"{model}-{way}")
+            for model in ("dit", "maskgit", "ar", "adaln")
+            for way in ("empty", "null", "direct")
+            if f"{model}-{way}" in set(scenes.arm)
+        ],
+        "rescue": [
+            [f"`{arm}`", str(level), *comparison(rescue, f"{arm}-composed > {arm}", level)]
+            for arm in ("pixels", "dit", "maskgit")
+            for level in (1, 2)
+        ],
         "shapes3d": list(dataset("shapes3d")),
         "celeba": list(dataset("celeba")),
     }
