@@ -133,8 +133,8 @@ def test_a_probe_follows_training_and_keeps_an_earlier_result(kept, tmp_path, vi
 
 def test_an_untrained_network_hears_nothing_of_the_condition(trained):
     (result,) = Heads(n=4).run(trained)["runs"]
-    summary = result["summary"]
-    assert summary["untrained.polysemantic.condition"] == 0 < summary["untrained.polysemantic.image"]
+    trained, untrained = result["sources"], result["untrained"]["sources"]
+    assert untrained["both"] == untrained["image"] and trained["both"] != trained["image"]
 
 
 @pytest.mark.parametrize(

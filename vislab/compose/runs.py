@@ -15,7 +15,7 @@ from vislab.models import Terms
 from vislab.models.composition import Weight, coefficients
 from vislab.models.heads import Composable
 from vislab.models.objective import Voice
-from vislab.runtime import autocast, weights_fingerprint
+from vislab.runtime import autocast, keep_freed_memory, weights_fingerprint
 from vislab.training.run import Run
 
 
@@ -80,6 +80,7 @@ def tokens(
     if (head := getattr(run.generator.objective, "head", None)) and len(used) > 1:
         able = head.composes if len({one.run for one in used}) == 1 else isinstance(head, Composable)
         require(able, f"The head {type(head).__name__} cannot add up these terms' predictions.")
+    keep_freed_memory()
     cell = int(np.ravel_multi_index(lead.classes, run.split.space.shape))
     for _, noise in run.batches(range(cell * n, (cell + 1) * n), n, seed):
         picks = noise.uniform(max(len(one.classes) for one in (lead, *asked)))

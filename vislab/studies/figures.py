@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from vislab.datasets.overview import HELD_OUT, SHEET_ROWS, shown_cells
 from vislab.splits import load_split
@@ -34,13 +34,16 @@ def strips(folder: RunFolder, results: pd.DataFrame) -> list[Strip]:
     files, cells = sorted((folder / "samples").glob("*.png")), split.cells()
     last = results[(results.metric == "accuracy") & (results.step == results.step.max())]
     accuracy = dict(zip(last.cell, last.value, strict=True))
+    frame = int(split.counts)  # scenes would run into each other
     drawn = min(len(cells), SHEET_ROWS)
     by_cell = np.array(files, dtype=object).reshape(drawn, -1)[:, :SHOWN_SAMPLES]
     return [
         Strip(
             cells[number],
             split.level(cells[number]),
-            np.hstack([np.asarray(Image.open(file)) for file in by_cell[number]]),
+            np.hstack(
+                [np.asarray(ImageOps.expand(Image.open(file), frame, "#cccccc")) for file in by_cell[number]]
+            ),
             accuracy[split.space.format(cells[number])],
         )
         for number in shown_cells(split, range(drawn))
