@@ -28,7 +28,7 @@ ARMS = {
     "tokenizers": ["vae", "vq"],
 }
 PROBED = ["maskgit", "maskgit-jepa", "dit"]
-MECHANISMS = [  # as CLAIMS, with the probe's measure; the paper's figures are means over layers and over pairs
+MECHANISMS = [  # the paper's figures are means over its layers, and over its pairs of concepts
     ("5. JEPA makes fewer heads polysemantic", "about 64 and 52", "heads: polysemantic"),
     ("5. And circuits overlap less", "about 64 and 49", "circuits: overlap"),
 ]

@@ -236,6 +236,7 @@ def test_the_study_trains_once_and_asks_for_each_object_as_a_term(tmp_path, visl
     five = results[results.cell == "objects=5"].set_index(["arm", "metric"])
     assert set(five.level) == {4} and five.value["null", "real_accuracy"] == 1
     assert (out / "figures" / "counts.png").exists()
+    assert "Seen & objects=2 & objects=3" in (out / "figures" / "accuracy.tex").read_text()
 
     folder = out / "runs" / "empty" / "seed0"
     run, told = load_run(folder), []

@@ -55,8 +55,13 @@ def test_the_table_gives_the_final_value_then_the_peak_and_flags_undertraining()
             )
         )
     )
-    assert tables(seeds, ["a"], [])[0].rows == [["a (undertrained)", "1", "90.0", "30.0", "80.0"]]
-    assert tables(seeds.assign(real_accuracy=0.92), ["a"], [])[0].rows[0][0] == "a"
+    assert tables(seeds, ["a"], [], dict.fromkeys(range(3), "Level"))[0].rows == [
+        ["a (undertrained)", "1", "90.0", "30.0", "80.0"]
+    ]
+    assert (
+        tables(seeds.assign(real_accuracy=0.92), ["a"], [], dict.fromkeys(range(3), "Level"))[0].rows[0][0]
+        == "a"
+    )
 
 
 def test_latex_keeps_text_as_text():

@@ -21,7 +21,7 @@ from vislab.storage import read_json, write_text
 from vislab.studies import figures, maps, probing
 from vislab.studies.results import PROBED, QUALITY, read_csv, read_description, run_folders, write_csv
 from vislab.studies.statistics import by_level, per_seed
-from vislab.studies.tables import quality_table, tables
+from vislab.studies.tables import level_names, quality_table, tables
 
 GALLERY_ARMS, GALLERY_CELLS = 6, 40  # the most that `figures/samples.png` shows
 MAP_CELLS = 2000  # the most that a figure of every cell shows
@@ -36,7 +36,8 @@ def write_report(study: Path) -> None:
     levels = by_level(results)
     seeds = per_seed(levels)
     write_csv(study / "summary.csv", seeds.round(4))
-    made = tables(seeds, arms, [claim for claim in about["compare"] if {claim[0], claim[2]} <= set(arms)])
+    claims = [claim for claim in about["compare"] if {claim[0], claim[2]} <= set(arms)]
+    made = tables(seeds, arms, claims, level_names(results))
     if (study / "quality.csv").exists():
         quality = read_csv(study / "quality.csv", QUALITY)
         made.append(quality_table(quality, arms))

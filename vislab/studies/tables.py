@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -50,9 +50,19 @@ def level_name(level: int) -> str:
     return f"Level {level}" if level else "Seen"
 
 
-def tables(seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[str]]) -> list[TextTable]:
+def level_names(results: pd.DataFrame) -> dict[int, str]:
+    """With one factor, a held-out level of one cell is named for it, as in `objects=5`."""
+    return {
+        level: cells[0] if level and len(cells) == 1 and "," not in cells[0] else level_name(level)
+        for level, cells in results.groupby("level").cell.unique().items()
+    }
+
+
+def tables(
+    seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[str]], named: Mapping[int, str]
+) -> list[TextTable]:
     levels = sorted(seeds.level.unique())
-    top, names = levels[-1], [level_name(level) for level in levels]
+    top, names = levels[-1], [named[level] for level in levels]
 
     def estimate(arm: str, level: int, metric: str) -> Estimate:
         return Estimate.of(values(seeds, arm, level, metric).tolist())
@@ -75,7 +85,7 @@ def tables(seeds: pd.DataFrame, arms: Sequence[str], claims: Sequence[Sequence[s
     def claim_row(first: str, relation: str, second: str, level: int) -> list[str]:
         both = [paired(seeds, first, second, level, m) for m in CORE]
         judged = [text for gap in both for text in (gap.percent(signed=True), verdict(gap, relation))]
-        return [f"{first} {relation} {second}", str(level), str(both[0].n), *judged]
+        return [f"{first} {relation} {second}", named[level].removeprefix("Level "), str(both[0].n), *judged]
 
     made = [
         TextTable(
