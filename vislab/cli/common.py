@@ -6,8 +6,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vislab.errors import unknown
-
 if TYPE_CHECKING:
     from vislab.datasets.selection import Data
 
@@ -50,9 +48,7 @@ def sampling_changes(args: Namespace) -> dict[str, Any]:
     """Checked here, since a key such as `seed` would collide with an argument when they become keywords."""
     from vislab.models import Sampling
 
-    for key, _ in args.set:
-        if key not in vars(Sampling()):
-            raise unknown("sampling setting", key, vars(Sampling()))
+    Sampling().require_known(dict(args.set))
     return typed(args.set)
 
 

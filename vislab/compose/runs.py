@@ -16,6 +16,7 @@ from vislab.models.composition import Weight, coefficients
 from vislab.models.heads import Composable
 from vislab.models.objective import Voice
 from vislab.runtime import autocast, keep_freed_memory, weights_fingerprint
+from vislab.tokenizers.store import unscaled_fingerprint
 from vislab.training.run import Run
 
 
@@ -24,11 +25,10 @@ def _kind(run: Run) -> dict[str, object]:
     objective, tokenizer = run.generator.objective, run.tokenizer
     head = getattr(objective, "head", None)
     diffusion = getattr(objective if head is None else head, "diffusion", None)
-    state = tokenizer.state_dict()
-    scale = weights_fingerprint({name: state.pop(name) for name in ("mean", "std")})
+    scale = weights_fingerprint({"mean": tokenizer.mean, "std": tokenizer.std})
     shape = f"{type(tokenizer).__name__} for {tokenizer.image_size} px on {tokenizer.grid[1:]} tokens"
     return {
-        "tokenizers": f"{shape}, weights {weights_fingerprint(state)[:8]}",
+        "tokenizers": f"{shape}, weights {unscaled_fingerprint(tokenizer)[:8]}",
         "objectives": type(objective).__name__,
         "heads": type(head).__name__,
         "noise schedules": diffusion and diffusion.prediction,

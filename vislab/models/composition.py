@@ -21,17 +21,6 @@ def coefficients(weights: Sequence[Weight]) -> dict[int, Weight]:
     return {at: of for at, of in every if torch.as_tensor(of).abs().max() > 1e-7}
 
 
-def weigh(coefficients: Sequence[Weight], predictions: Sequence[Tensor]) -> Tensor:
-    if len(predictions) == 1 and not isinstance(coefficients[0], Tensor) and coefficients[0] == 1:
-        return predictions[0].float()
-    parts = []
-    for weight, prediction in zip(coefficients, predictions, strict=True):
-        if isinstance(weight, Tensor):
-            weight = weight[(..., *[None] * (prediction.ndim - weight.ndim))]
-        parts.append(weight * prediction.float().nan_to_num(torch.nan, torch.inf, NEVER))
-    return torch.stack(parts).sum(0)
-
-
 class Terms(NamedTuple):
     """Conditions of one model whose predictions are added up. They go through it as one batch."""
 
@@ -68,7 +57,15 @@ class Terms(NamedTuple):
 
     def mix(self, predictions: Tensor) -> Tensor:
         """One batch from the predictions of all terms."""
-        return weigh(self.coefficients, predictions.chunk(len(self.coefficients)))
+        first, *others = self.coefficients
+        if not others and not isinstance(first, Tensor) and first == 1:
+            return predictions.float()
+        finite, parts = predictions.float().nan_to_num(torch.nan, torch.inf, NEVER), []
+        for weight, part in zip(self.coefficients, finite.chunk(len(self.coefficients)), strict=True):
+            if isinstance(weight, Tensor):
+                weight = weight[(..., *[None] * (part.ndim - weight.ndim))]
+            parts.append(weight * part)
+        return torch.stack(parts).sum(0)
 
     def predict(self, function: Callable[..., Tensor], given: Tensor, *inputs: Tensor) -> Tensor:
         """Mix `function(given, *inputs)`, where only `given` differs from term to term."""

@@ -50,9 +50,12 @@ class Sampling:
             require(isinstance(value, Real) and math.isfinite(value), f"sampling: {name} must be a number.")
         require(self.order in ("random", "confidence"), "sampling: order must be random or confidence.")
 
-    def changed(self, changes: Mapping[str, Any] | None) -> "Sampling":
-        for name in set(changes or {}) - set(vars(self)):
+    def require_known(self, names: Iterable[str]) -> None:
+        for name in set(names) - set(vars(self)):
             raise unknown("sampling setting", name, vars(self))
+
+    def changed(self, changes: Mapping[str, Any] | None) -> "Sampling":
+        self.require_known(changes or {})
         return replace(self, **changes or {})
 
 

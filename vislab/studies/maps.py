@@ -15,6 +15,12 @@ from vislab.splits import Split
 NAMED_CELLS = 12  # the most that get a label each
 
 
+def _final_accuracy(results: pd.DataFrame, arm: str) -> pd.DataFrame:
+    """By cell and seed."""
+    its = results[(results.arm == arm) & (results.metric == "accuracy")]
+    return its[its.step == its.step.max()].pivot(index="cell", columns="seed", values="value")
+
+
 def accuracy_by_cell(split: Split, results: pd.DataFrame, arms: Sequence[str]) -> Figure:
     """A panel for each arm. The first factor runs down, and all others across."""
     space = split.space
@@ -25,8 +31,7 @@ def accuracy_by_cell(split: Split, results: pd.DataFrame, arms: Sequence[str]) -
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(len(arms), sharex=True, squeeze=False)[:, 0]
     for panel, arm in zip(panels, arms, strict=True):
-        its = results[(results.arm == arm) & (results.metric == "accuracy")]
-        means = its[its.step == its.step.max()].groupby("cell").value.mean().reindex(names)
+        means = _final_accuracy(results, arm).mean(axis=1).reindex(names)
         values = 100 * means.to_numpy().reshape(levels.shape)
         image = panel.imshow(values, vmin=0, vmax=100, cmap="viridis", aspect="auto")
         for row, column in np.argwhere(levels):
@@ -46,8 +51,7 @@ def accuracy_by_count(split: Split, results: pd.DataFrame, arms: Sequence[str]) 
     (name, counts), figure = next(iter(split.space.factors.items())), Figure((7.5, 3.6), layout="constrained")
     panel, cells = figure.subplots(), list(map(split.space.format, split.cells()))
     for number, arm in enumerate(arms):
-        its = results[(results.arm == arm) & (results.metric == "accuracy")]
-        seeds = 100 * its[its.step == its.step.max()].pivot(index="cell", columns="seed", values="value")
+        seeds = 100 * _final_accuracy(results, arm)
         seeds, color = seeds.reindex(cells).set_axis(list(map(int, counts))).sort_index(), f"C{number}"
         panel.plot(seeds.index, seeds.to_numpy(), ".", color=color, alpha=0.4)
         panel.plot(seeds.mean(axis=1), color=color, linestyle=["-", "--", ":"][number % 3], label=arm)

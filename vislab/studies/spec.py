@@ -56,8 +56,7 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
         if key not in KEYS:
             raise unknown("key", key, KEYS)
     base, grid = _mapping("base", content.get("base")), _mapping("grid", content.get("grid"))
-    listed = content.get("arms")
-    named = dict.fromkeys(map(str, listed)) if isinstance(listed, list) else _mapping("arms", listed)
+    named = _named("arms", content.get("arms"))
     require(named or grid, "A study needs `arms` or a `grid`.")
     for key, values in grid.items():
         require(isinstance(values, list) and values, f"grid: {key} needs a list of values.")
@@ -80,9 +79,8 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
 
 
 def _probes(listed: Any, arms: list[str]) -> Entries:
-    named = dict.fromkeys(map(str, listed)) if isinstance(listed, list) else _mapping("probes", listed)
     entries = {}
-    for name, own in named.items():
+    for name, own in _named("probes", listed).items():
         require(re.fullmatch(r"\w[\w-]*", name), f"The probe {name!r} names a file: use letters, digits, - _")
         settings = _mapping(f"The probe {name}", own)
         kind, claims = str(settings.pop("probe", name)), _list(settings.pop("compare", None))
@@ -121,6 +119,11 @@ def _claim(text: Any, arms: list[str]) -> tuple[str, str, str]:
 def _mapping(what: str, value: Any) -> dict[str, Any]:
     require(value is None or isinstance(value, dict), f"{what} must hold `key: value` pairs.")
     return {str(key): item for key, item in (value or {}).items()}
+
+
+def _named(what: str, value: Any) -> dict[str, Any]:
+    """Settings by name. A plain list gives names without settings."""
+    return dict.fromkeys(map(str, value)) if isinstance(value, list) else _mapping(what, value)
 
 
 def _list(value: Any) -> list[Any]:

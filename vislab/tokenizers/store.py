@@ -5,8 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from vislab.plugins import instantiate
-from vislab.runtime import load_tensors, restore, save_tensors, seeded
+from vislab.runtime import load_tensors, restore, save_tensors, seeded, weights_fingerprint
 from vislab.tokenizers.base import Tokenizer
+
+
+def unscaled_fingerprint(tokenizer: Tokenizer) -> str:
+    """Identifies its weights, whatever scale a run has fitted to its latents."""
+    state = tokenizer.state_dict()
+    return weights_fingerprint({name: value for name, value in state.items() if name not in ("mean", "std")})
 
 
 def save_tokenizer(path: Path, tokenizer: Tokenizer, spec: Mapping[str, Any]) -> None:

@@ -12,9 +12,10 @@ from vislab.metrics.encoders import Encoder
 from vislab.metrics.gallery import Gallery
 from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, judged_batches, real_ceiling, source_batches
 from vislab.models.conditioning import Condition
-from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
+from vislab.runtime import load_tensors, save_tensors
 from vislab.storage import cached, fingerprint, read_json, write_json
 from vislab.tokenizers import Tokenizer
+from vislab.tokenizers.store import unscaled_fingerprint
 
 
 def exact_numbers(table: Table) -> list[int]:
@@ -28,8 +29,7 @@ def conditions(table: Table, rows: Rows) -> Condition:
 
 
 def _key(tokenizer: Tokenizer, spec: object, data: Data, *more: object) -> str:
-    weights = {name: value for name, value in tokenizer.state_dict().items() if name not in ("mean", "std")}
-    return fingerprint(spec, weights_fingerprint(weights), data.source.fingerprint, *more)
+    return fingerprint(spec, unscaled_fingerprint(tokenizer), data.source.fingerprint, *more)
 
 
 def cached_tokens(tokenizer: Tokenizer, spec: object, data: Data, rows: Rows) -> torch.Tensor:
