@@ -46,7 +46,8 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
 
 
 def modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-    return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:], eps=1e-6).to(shift.dtype), 1 + scale)
+    ones = x.new_ones(x.shape[-1])  # on a CPU, the norm is vectorised only with a weight and a bias
+    return torch.addcmul(shift, F.layer_norm(x, ones.shape, ones, 0 * ones, 1e-6).to(shift.dtype), 1 + scale)
 
 
 @dataclass
@@ -78,7 +79,7 @@ class Attention(nn.Module):
         self.heads = Site()  # (batch, heads, tokens, width / heads)
 
     def forward(self, x: Tensor, memory: Memory | None) -> Tensor:
-        q, k, v = self.qkv(x).unflatten(-1, (3, self.count, -1)).permute(2, 0, 3, 1, 4)
+        q, k, v = (of.transpose(1, 2) for of in self.qkv(x).unflatten(-1, (3, self.count, -1)).unbind(2))
         allowed = None
         if memory is not None:
             k, v = memory.extend(self, k, v)
@@ -87,11 +88,9 @@ class Attention(nn.Module):
             mixed = F.scaled_dot_product_attention(q, k, v, allowed)
         else:  # only here does the pattern exist
             q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
-            scores = ((q * q.shape[-1] ** -0.5) @ k.mT).float()
-            mixed = (
-                self.pattern((scores if allowed is None else scores.where(allowed, -torch.inf)).softmax(-1))
-                @ v
-            )
+            scores = (q * q.shape[-1] ** -0.5) @ k.mT
+            scores = scores if allowed is None else scores.where(allowed, -torch.inf)
+            mixed = self.pattern(scores.softmax(-1)) @ v  # a softmax of bf16 sums in float32
         return self.out(self.heads(mixed).transpose(1, 2).flatten(2))
 
 

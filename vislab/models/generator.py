@@ -70,7 +70,8 @@ class Generator(nn.Module):
         self.objective.check(sampling)
 
     def guided(self, condition: Condition, guidance: float, context: Tensor | None = None) -> Terms:
-        null, asked = (self.embed(condition, known, context) for known in (False, True))
+        asked = self.embed(condition, True, context)
+        null = asked if guidance == 1 else self.embed(condition, False, context)  # at 1 it has no weight
         return Terms.compose(null, [(guidance, asked)])
 
     @torch.no_grad()
