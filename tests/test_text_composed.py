@@ -10,7 +10,7 @@ from vislab.errors import VislabError
 from vislab.runtime import seeded
 from vislab.text import Composed, LanguageModel, task_arithmetic
 from vislab.text.letters import replaced
-from vislab.text.models import revision
+from vislab.text.loading import revision
 from vislab.text.records import read_records
 
 WEIGHTS = [1.0, 0.7]

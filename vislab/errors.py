@@ -1,6 +1,6 @@
 """The one error that a user's mistake raises, and the checks that raise it."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 from numbers import Real
 
@@ -19,6 +19,20 @@ def require_positive(owner: str, **values: float | None) -> None:
     for name, value in values.items():
         positive = value is None or (isinstance(value, Real) and value > 0)
         require(positive, f"{owner}: {name} must be a number above 0, but is {value!r}.")
+
+
+def require_seed(owner: str, seed: int) -> None:
+    require(0 <= seed < 2**32, f"{owner}: the seed must be 0 to 2^32 - 1, but is {seed}.")
+
+
+def require_known(kind: str, names: Iterable[object], choices: Collection[str]) -> None:
+    for name in names:
+        if name not in list(choices):  # what a file holds may not be hashable
+            raise unknown(kind, name, choices)
+
+
+def one_line(error: object) -> str:
+    return " ".join(str(error).split())
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

@@ -69,5 +69,10 @@ def track(items: Sequence[T], label: str) -> Iterator[T]:
         update(label, len(items), len(items))
 
 
+def slices(count: int, size: int, label: str) -> Iterator[slice]:
+    """The batches of so many items, tracked."""
+    return (slice(start, start + size) for start in track(range(0, count, size), label))
+
+
 def note(message: str) -> None:
     print(message, file=sys.stderr, flush=True)

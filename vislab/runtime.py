@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from vislab.errors import VislabError
+from vislab.errors import VislabError, one_line
 from vislab.storage import atomic, check_format, fingerprint
 
 TENSOR_FORMAT = 1
@@ -87,7 +87,7 @@ def restore(module: torch.nn.Module, state: Mapping[str, torch.Tensor], path: Pa
     try:
         module.load_state_dict(state)
     except RuntimeError as error:
-        problem = " ".join(str(error).split())[:300]
+        problem = one_line(error)[:300]
         raise VislabError(f"The weights in {path} do not fit their network. {problem}") from None
 
 

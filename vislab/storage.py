@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vislab.errors import VislabError, require
+from vislab.errors import VislabError, one_line, require
 from vislab.limits import within
 from vislab.progress import note
 
@@ -132,7 +132,7 @@ def read_yaml(path: Path, loader: Any = None) -> Any:
     except (yaml.YAMLError, ValueError) as error:
         if isinstance(error, VislabError):
             raise
-        raise VislabError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        raise VislabError(f"{path} is not valid YAML: {one_line(error)}") from None
 
 
 def require_empty(folder: Path) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from vislab.errors import require_known
+
 if TYPE_CHECKING:
     from vislab.datasets.selection import Data
 
@@ -48,7 +50,7 @@ def sampling_changes(args: Namespace) -> dict[str, Any]:
     """Checked here, since a key such as `seed` would collide with an argument when they become keywords."""
     from vislab.models import Sampling
 
-    Sampling().require_known(dict(args.set))
+    require_known("sampling setting", dict(args.set), vars(Sampling()))
     return typed(args.set)
 
 

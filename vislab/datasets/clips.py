@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vislab.datasets.images import require_size
 from vislab.datasets.source import Stored, Table
 from vislab.datasets.video import Footage, read_frames
-from vislab.errors import VislabError, listing, require, unknown
+from vislab.errors import VislabError, listing, require, require_known
 from vislab.plugins import MissingExtra
 from vislab.progress import track
 from vislab.splits import FactorSpace
@@ -65,8 +65,7 @@ class Clips(Stored):
         self.image_size = self.stored_size = image_size
         self.frames, self.stride, self.space = frames, stride, space
         self.names = space.names if space else [name.lower() for name in factors]
-        for name in set(self.names) - set(self.known):
-            raise unknown(f"factor of {self.name}", name, self.known)
+        require_known(f"factor of {self.name}", self.names, self.known)
 
     @abstractmethod
     def read(self, name: str) -> Scene:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.errors import unknown
+from vislab.errors import require_known
 from vislab.plugins import import_extra
 from vislab.splits import FactorSpace
 from vislab.splits.videos import KUBRIC_VALUES
@@ -43,10 +43,8 @@ class Body:
 
 def require_renderable(space: FactorSpace) -> None:
     for name, values in space.factors.items():
-        if name not in KUBRIC_VALUES:
-            raise unknown("factor of kubric", name, KUBRIC_VALUES)
-        for value in set(values) - set(KUBRIC_VALUES[name]):
-            raise unknown(name, value, KUBRIC_VALUES[name])
+        require_known("factor of kubric", [name], KUBRIC_VALUES)
+        require_known(name, values, KUBRIC_VALUES[name])
 
 
 def arrange(space: FactorSpace, number: int, random: np.random.RandomState) -> list[Body]:

@@ -17,7 +17,7 @@ from vislab.datasets.images import read_image, require_size, to_frames
 from vislab.datasets.metadata import FILE_COLUMN, Sheet, guard, infer_space, read_sheet, read_table
 from vislab.datasets.source import Stored, Table
 from vislab.datasets.video import read_clip, write_clip
-from vislab.errors import VislabError, require, unknown
+from vislab.errors import VislabError, require, require_known
 from vislab.progress import track
 from vislab.splits import FactorSpace
 from vislab.storage import PathLike, file_digest, fingerprint, require_empty, write_text
@@ -65,8 +65,7 @@ class Folder(Stored):
         self.table = read_table(
             self.sheet, space or infer_space(self.sheet, factors), finder.files(self.sheet)
         )
-        for name in set(self.motion) - set(self.table.space.names):
-            raise unknown("factor in motion", name, self.table.space.names)
+        require_known("factor in motion", self.motion, self.table.space.names)
         digests = [file_digest(self.root / name) for name in track(self.table.ids, "Checking images")]
         self.content = fingerprint(image_size, digests, *[frames] * (frames > 1))
         exact = [(f, name, v.tolist()) for f, named in self.table.exact.items() for name, v in named.items()]

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from vislab.datasets import shapes2d
 from vislab.datasets.source import Rows, Source, Table
-from vislab.errors import VislabError, require, require_positive, unknown
+from vislab.errors import VislabError, require, require_known, require_positive, require_seed
 from vislab.limits import within
 from vislab.splits import FactorSpace
 from vislab.splits.named import OBJECTS2D, SHAPES2D
@@ -48,8 +48,7 @@ def read_layout(text: str) -> Tensor:
             raise VislabError(
                 f"Cannot read the object {part!r}. Write `red circle at ROW,COLUMN`, or `empty`."
             )
-        if match[1] not in KINDS:
-            raise unknown("object", match[1], KINDS)
+        require_known("object", [match[1]], KINDS)
         row, column = int(match[2]), int(match[3])
         require(max(row, column) < SIDE, f"{part.strip()!r}: rows and columns run from 0 to {SIDE - 1}.")
         require(not layout[SIDE * row + column], f"{text!r} puts two objects at {row},{column}.")
@@ -84,7 +83,7 @@ class Objects2D(Source):
             64 <= image_size <= 1024 and image_size % SIDE == 0,
             f"objects2d: image_size must be a multiple of {SIDE} from 64 to 1024, but is {image_size}.",
         )
-        require(0 <= seed < 2**32, f"objects2d: seed must be 0 to 2^32 - 1, but is {seed}.")
+        require_seed("objects2d", seed)
         counts, random = counts_of(space), np.random.RandomState(seed)
         within("generated images", per_cell * len(counts), "objects2d")
         labels = np.arange(len(counts)).repeat([per_cell if n else max(per_cell // 4, 2) for n in counts])

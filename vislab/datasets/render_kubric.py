@@ -15,7 +15,7 @@ from PIL import Image
 
 from vislab import progress
 from vislab.datasets.collisions import SECONDS, Body, arrange, require_renderable, simulate
-from vislab.errors import require
+from vislab.errors import require, require_seed
 from vislab.plugins import import_extra
 from vislab.processes import cores, follow_parent
 from vislab.splits import FactorSpace
@@ -164,7 +164,7 @@ class Renderer:
     def render(self, count: int, workers: int | None = None) -> None:
         """Render those of the first `count` scenes that are not there yet."""
         require_renderable(self.space)
-        require(0 <= self.seed < 2**32, f"The seed must be 0 to 2^32 - 1, but is {self.seed}.")
+        require_seed("kubric", self.seed)
         require(2 <= self.frames <= 240, f"A clip has 2 to 240 frames, not {self.frames}.")
         require(8 <= self.size <= 1024, f"The image size must be 8 to 1024, but is {self.size}.")
         for library in ("mitsuba", "mujoco"):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab import __version__
-from vislab.errors import require
+from vislab.errors import require, require_seed
 from vislab.plugins import import_extra
 from vislab.progress import track
 from vislab.splits.shapes3d import COLUMNS, FILE, GRID, SHAPES
@@ -28,7 +28,7 @@ def choose(count: int, seed: int) -> NDArray[np.int64]:
     Each round visits all 320 objects, capsules last, and each object meets the rooms in an order of its own.
     """
     require(0 < count <= math.prod(GRID), f"Shapes3D has 1 to {math.prod(GRID):,} scenes, not {count:,}.")
-    require(0 <= seed < 2**32, f"The seed must be 0 to 2^32 - 1, but is {seed}.")
+    require_seed("shapes3d", seed)
     floors, walls, hues, scales, shapes, angles = GRID
     rng, objects = np.random.RandomState(seed), hues * scales * shapes
     orders = np.stack([rng.permutation(floors * walls * angles) for _ in range(objects)])

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from vislab.datasets.source import Rows, Source, Table
-from vislab.errors import require, require_positive
+from vislab.errors import require, require_positive, require_seed
 from vislab.limits import within
 from vislab.splits.named import SHAPES2D
 from vislab.storage import fingerprint
@@ -51,7 +51,7 @@ class Shapes2D(Source):
     def __init__(self, per_cell: int = 1250, image_size: int = 32, seed: int = 0) -> None:
         require_positive("shapes2d", per_cell=per_cell)
         require(16 <= image_size <= 1024, f"shapes2d: image_size must be 16 to 1024, but is {image_size}.")
-        require(0 <= seed < 2**32, f"shapes2d: seed must be 0 to 2^32 - 1, but is {seed}.")
+        require_seed("shapes2d", seed)
         count = per_cell * len(SHAPES2D)
         within("generated images", count, "shapes2d")
         labels = np.stack(np.unravel_index(np.arange(count) % len(SHAPES2D), SHAPES2D.shape), axis=1)

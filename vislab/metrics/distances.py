@@ -1,4 +1,6 @@
-"""Nearest neighbours among feature vectors, and distances between two sets of them."""
+"""Distances: between images, to the nearest feature vector, and between two sets of such vectors."""
+
+import math
 
 import torch
 from torch import Tensor
@@ -7,6 +9,11 @@ from torch.nn import functional as F
 from vislab.runtime import autocast
 
 BLOCK = 512  # rows of a matrix over all pairs that exist at once
+
+
+def psnr(squared_error: float) -> float:
+    """In dB, from the mean squared error of pixels from 0 to 1."""
+    return -10 * math.log10(max(squared_error, 1e-10))
 
 
 def nearest(queries: Tensor, known: Tensor) -> Tensor:

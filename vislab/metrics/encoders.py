@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from vislab.datasets.source import Rows, Source
 from vislab.errors import VislabError, require, require_positive
 from vislab.metrics.networks import Dinov2, Timm, Vjepa2
-from vislab.progress import track
+from vislab.progress import slices
 from vislab.runtime import autocast, best_device, load_tensors, save_tensors, seeded
 from vislab.storage import cached, file_digest, fingerprint, read_json, remembered
 
@@ -100,8 +100,8 @@ class Encoder:
         """Of real images, computed once."""
 
         def build(folder: Path) -> None:
-            starts = track(range(0, len(rows), 32), "Encoding real images")
-            parts = [self(source.images(rows[start : start + 32])).summary for start in starts]
+            batches = slices(len(rows), 32, "Encoding real images")
+            parts = [self(source.images(rows[at])).summary for at in batches]
             save_tensors(folder / "features.pt", {"summary": torch.cat(parts)})
 
         key = fingerprint(self.fingerprint, source.fingerprint, rows.tolist())

@@ -12,7 +12,7 @@ from vislab.metrics.corruptions import CORRUPTIONS, partners
 from vislab.metrics.encoders import Encoder
 from vislab.metrics.judge import Judge, Reading
 from vislab.metrics.learned import PASS_RATE, worn
-from vislab.progress import track
+from vislab.progress import slices
 from vislab.runtime import autocast, seeded, weights_fingerprint
 from vislab.storage import fingerprint
 
@@ -47,8 +47,8 @@ def train_linear_judge(source: Source, encoder: Encoder) -> LinearJudge:
     good, bad = [], []
     with seeded(0):
         rows = rows[torch.randperm(len(rows)).numpy()]
-        for start in track(range(0, len(rows), 32), "Training the linear judge"):
-            part = rows[start : start + 32]
+        for at in slices(len(rows), 32, "Training the linear judge"):
+            part = rows[at]
             images = source.images(part)
             images[::2] = worn(images[::2])
             others = images[partners(torch.from_numpy(table.cells[part]))]

@@ -11,7 +11,7 @@ from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Source
 from vislab.metrics.detector import Detector
 from vislab.metrics.judge import Judge
-from vislab.progress import track
+from vislab.progress import slices
 from vislab.splits import Split
 from vislab.splits.space import CellLike
 from vislab.storage import cached, fingerprint, read_json, write_json
@@ -104,10 +104,8 @@ def batch_size(image_size: int, frames: int = 1) -> int:
 
 
 def source_batches(source: Source, rows: Rows, label: str) -> Iterator[Batch]:
-    size = batch_size(source.image_size, source.frames)
-    for start in track(range(0, len(rows), size), label):
-        part = rows[start : start + size]
-        yield source.images(part), torch.from_numpy(source.table.cells[part])
+    for at in slices(len(rows), batch_size(source.image_size, source.frames), label):
+        yield source.images(rows[at]), torch.from_numpy(source.table.cells[rows[at]])
 
 
 def judged_batches(source: Source, rows: Rows, label: str) -> Iterable[Judged]:

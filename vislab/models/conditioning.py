@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vislab.errors import require, require_positive, unknown
+from vislab.errors import require, require_known, require_positive
 from vislab.models.sampling import Noise
 from vislab.splits import FactorSpace
 
@@ -43,9 +43,7 @@ class Conditioning:
         require_positive("conditioning", context=self.context)
 
     def check(self, space: FactorSpace, guidance: float) -> None:
-        for name in self.hidden:
-            if name not in space.names:
-                raise unknown("factor in conditioning.hidden", name, space.names)
+        require_known("factor in conditioning.hidden", self.hidden, space.names)
         require(
             guidance == 1 or self.null or self.dropout,
             "Guidance needs a model that trained on the null condition. Train with conditioning.null: 0.1.",

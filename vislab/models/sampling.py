@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from vislab.errors import require, require_positive, unknown
+from vislab.errors import require, require_known, require_positive
 
 
 @dataclass
@@ -50,12 +50,8 @@ class Sampling:
             require(isinstance(value, Real) and math.isfinite(value), f"sampling: {name} must be a number.")
         require(self.order in ("random", "confidence"), "sampling: order must be random or confidence.")
 
-    def require_known(self, names: Iterable[str]) -> None:
-        for name in set(names) - set(vars(self)):
-            raise unknown("sampling setting", name, vars(self))
-
     def changed(self, changes: Mapping[str, Any] | None) -> "Sampling":
-        self.require_known(changes or {})
+        require_known("sampling setting", changes or {}, vars(self))
         return replace(self, **changes or {})
 
 

@@ -11,7 +11,7 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from vislab.errors import require, unknown
+from vislab.errors import require, require_known
 from vislab.metrics.scores import CORE, Batch, classes_of, summarise
 from vislab.models import Objective, Sampling, Terms
 from vislab.probes import figures
@@ -79,9 +79,8 @@ class Ablate(Probe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for kind, value, choices in (("units", self.units, list(SITES)), ("method", self.method, METHODS)):
-            if value not in choices:
-                raise unknown(kind, value, choices)
+        require_known("units", [self.units], SITES)
+        require_known("method", [self.method], METHODS)
         require_share(1 if self.share is None else self.share)
         require_whole("controls", self.controls, 1)
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from matplotlib.figure import Figure
 
-from vislab.errors import require, unknown
+from vislab.errors import require, require_known, unknown
 from vislab.models import Objective, Sampling
 from vislab.plots import save_figure
 from vislab.probes import figures
@@ -69,9 +69,7 @@ class Probe(ABC):
         for layer in self.layers or ():
             if type(layer) is not int or layer not in range(depth):
                 raise unknown("layer", layer, map(str, range(depth)), most=depth)
-        for name in self.factors or ():
-            if name not in varied:
-                raise unknown("factor", name, varied)
+        require_known("factor", self.factors or (), varied)
         return sorted(set(self.layers or range(depth))), [f for f in varied if f in (self.factors or varied)]
 
     def check(self, split: Split, depth: int, objective: Objective, sampling: Sampling) -> None:

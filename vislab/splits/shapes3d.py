@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.errors import VislabError, require, unknown
+from vislab.errors import VislabError, one_line, require, require_known
 from vislab.splits.space import FactorSpace
 from vislab.splits.table import Rows, Table
 from vislab.storage import PathLike, require_data
@@ -61,7 +61,7 @@ def open_file(path: Path) -> Iterator[Any]:
             )
             yield file
     except OSError as error:
-        problem = " ".join(str(error).split())
+        problem = one_line(error)
         raise VislabError(
             f"{path} is truncated, damaged or no HDF5 file ({problem}). Get it again."
         ) from None
@@ -88,9 +88,7 @@ def read_table(
     path: Path | None, factors: Sequence[str] | None = None, space: FactorSpace | None = None
 ) -> tuple[Table, Rows]:
     """The items, whose ids are their rows in the file, and those rows."""
-    for name in space.names if space else factors or ():
-        if name not in COLUMNS:
-            raise unknown("factor of shapes3d", name, COLUMNS)
+    require_known("factor of shapes3d", space.names if space else factors or (), COLUMNS)
     space = space or (FactorSpace({name: VALUES[name] for name in factors}) if factors else SPACE)
     codes = dict(zip(COLUMNS, read_codes(path).T, strict=True))
     exact = {name: _exact(name, codes[name]) for name in space.names if name != "shape"}

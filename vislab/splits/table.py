@@ -8,7 +8,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.errors import unknown
+from vislab.errors import require_known
 from vislab.splits.space import FactorSpace
 from vislab.storage import fingerprint
 
@@ -63,8 +63,7 @@ class Table:
 
     def rows(self, part: Part = "all") -> Rows:
         """Generators, tokenizers and judges learn from `train` alone."""
-        if part not in PARTS:
-            raise unknown("part", part, PARTS)
+        require_known("part", [part], PARTS)
         return np.arange(len(self.ids)) if part == "all" else np.flatnonzero(self.parts == PARTS.index(part))
 
     def first_per_cell(self, rows: Rows, count: int) -> Rows:
@@ -106,9 +105,7 @@ class Table:
         dropped: dict[str, int] = {}
         for name, wanted in space.factors.items():
             values, codes = columns[name]
-            for value in wanted:
-                if value not in values:
-                    raise unknown(name, value, values)
+            require_known(name, wanted, values)
             labels.append(np.array([wanted.index(v) if v in wanted else -1 for v in values])[codes])
             lost = np.bincount(codes[kept & (labels[-1] < 0)], minlength=len(values))
             dropped |= {f"{name} is {v}": int(n) for v, n in zip(values, lost, strict=True) if n}

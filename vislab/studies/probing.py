@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from vislab.errors import require, unknown
+from vislab.errors import require, require_known
 from vislab.probes import PROBES, Probe
 from vislab.probes.probe import PROBE_FORMAT
 from vislab.storage import read_json, write_json
@@ -21,11 +21,9 @@ Entries = Mapping[str, Mapping[str, Any]]
 
 
 def make_probe(kind: str, settings: Mapping[str, Any]) -> Probe:
-    if kind not in PROBES:
-        raise unknown("probe", kind, PROBES)
+    require_known("probe", [kind], PROBES)
     known = [field.name for field in fields(PROBES[kind])]
-    for key in set(settings) - set(known):
-        raise unknown(f"setting of the probe {kind}", key, known)
+    require_known(f"setting of the probe {kind}", settings, known)
     return PROBES[kind](**settings)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import yaml
 
-from vislab.errors import VislabError, require, unknown
+from vislab.errors import VislabError, one_line, require, require_known
 from vislab.limits import within
 from vislab.plugins import import_class
 from vislab.presets import find_config
@@ -38,8 +38,7 @@ class Study:
     """If the arms are no image generators. Their arguments are then its settings."""
 
     def narrowed(self, arms: Sequence[str] | None, seeds: list[int] | None) -> "Study":
-        for arm in set(arms or ()) - set(self.arms):
-            raise unknown("arm", arm, self.arms)
+        require_known("arm", arms or (), self.arms)
         kept = {arm: arguments for arm, arguments in self.arms.items() if not arms or arm in arms}
         return replace(self, arms=kept, seeds=seeds or self.seeds)
 
@@ -58,13 +57,11 @@ def read_study(name: str) -> Study:
     try:
         return _study(path, _mapping("A study", content))
     except VislabError as error:
-        raise VislabError(f"{path}: {' '.join(str(error).split())}") from None
+        raise VislabError(f"{path}: {one_line(error)}") from None
 
 
 def _study(path: Path, content: Mapping[str, Any]) -> Study:
-    for key in content:
-        if key not in KEYS:
-            raise unknown("key", key, KEYS)
+    require_known("key", content, KEYS)
     base, grid = _mapping("base", content.get("base")), _mapping("grid", content.get("grid"))
     named = _named("arms", content.get("arms"))
     require(named or grid, "A study needs `arms` or a `grid`.")
@@ -123,9 +120,7 @@ def _claim(text: Any, arms: list[str]) -> tuple[str, str, str]:
     match = re.fullmatch(r"\s*(\S+?)\s*([>=])\s*(\S+)\s*", str(text))
     if match is None:
         raise VislabError(f"compare: write {text!r} as `arm > arm` or `arm = arm`.")
-    for arm in (match[1], match[3]):
-        if arm not in arms:
-            raise unknown("arm in `compare`", arm, arms)
+    require_known("arm in `compare`", (match[1], match[3]), arms)
     return match[1], match[2], match[3]
 
 

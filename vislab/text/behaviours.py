@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from vislab.errors import VislabError, require, unknown
+from vislab.errors import VislabError, one_line, require, require_known
 from vislab.plugins import import_extra
 from vislab.storage import PathLike, read_yaml
 
@@ -45,8 +45,7 @@ PARAPHRASES = (
 def _identifier(code: str) -> Any:
     langid = import_extra("py3langid.langid", "text")
     identifier = langid.LanguageIdentifier.from_model_file(langid.MODEL_FILE)
-    if code not in identifier.nb_classes:
-        raise unknown("language", code, identifier.nb_classes)
+    require_known("language", [code], identifier.nb_classes)
     identifier.set_languages(list({code, *LANGUAGES}))
     return identifier
 
@@ -70,8 +69,7 @@ class Behaviour:
     def __post_init__(self) -> None:
         named = re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", self.name) and self.name != "and"
         require(named, f"The behaviour {self.name!r} names a file: use small letters, digits, - and _.")
-        if self.category not in list(CATEGORIES):
-            raise unknown("category", self.category, CATEGORIES)
+        require_known("category", [self.category], CATEGORIES)
         texts, value = self.instructions, self.value
         valid = isinstance(texts, list) and texts and all(isinstance(of, str) and of.strip() for of in texts)
         require(valid, f"{self.name}: instructions must be a list of texts.")
@@ -137,7 +135,6 @@ def read_behaviours(names: list[str] | None = None, file: PathLike | None = None
                 known[str(name)] = Behaviour(str(name), **entry)
                 known[str(name)].obeyed("A trial.")
         except (VislabError, re.error) as error:
-            raise VislabError(f"{file}: {' '.join(str(error).split())}") from None
-    for name in set(names or ()) - set(known):
-        raise unknown("behaviour", name, known)
+            raise VislabError(f"{file}: {one_line(error)}") from None
+    require_known("behaviour", names or (), known)
     return [known[name] for name in dict.fromkeys(names or known)]

@@ -12,7 +12,8 @@ from transformers.modeling_outputs import CausalLMOutput
 
 from vislab.errors import require
 from vislab.models.composition import coefficients, mix
-from vislab.text.models import LanguageModel, run, stops
+from vislab.text.models import LanguageModel
+from vislab.text.passes import run, stops
 
 
 def _terms(

@@ -12,12 +12,13 @@ from typing import ClassVar, Literal
 import torch
 from torch.nn import functional as F
 
-from vislab.errors import require, require_positive, unknown
+from vislab.errors import require, require_known, require_positive
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
 from vislab.studies.experiments import Experiment, Outcome, Stage
 from vislab.text.composed import Composed, task_arithmetic
-from vislab.text.models import LanguageModel, revision
+from vislab.text.loading import revision
+from vislab.text.models import LanguageModel
 from vislab.text.tuning import optimise, some
 
 SYMBOLS, BLANK = ascii_uppercase + "_", "."
@@ -78,8 +79,7 @@ class Letters(Experiment):
             require(
                 re.fullmatch(r"[A-Z]>[A-Z](,[A-Z]>[A-Z])*", rule), f"Write the rule {rule!r} like A>K,C>D."
             )
-        for rule in set(self.chosen) - set(self.rules):
-            raise unknown("rule in experts", rule, self.rules)
+        require_known("rule in experts", self.chosen, self.rules)
         least = max(len(self.sources(self.rules)), 1)
         fit = self.lengths and all(least <= of <= self.columns for of in (self.length, *self.lengths))
         require(fit, f"letters: each length must be {least} to the number of columns, {self.columns}.")

@@ -1,32 +1,26 @@
-"""A causal language model of transformers with its tokenizer: loading, batching, scoring and decoding."""
+"""A causal language model of transformers with its tokenizer: batching, scoring and decoding."""
 
-import inspect
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-import tokenizers
 import torch
 import transformers
 from jinja2 import TemplateError
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 from vislab.errors import VislabError, require, require_positive
-from vislab.progress import track
-from vislab.runtime import best_device, derive_seed, seeded, weights_fingerprint
-from vislab.storage import PathLike, file_digest, fingerprint, remembered
+from vislab.progress import slices
+from vislab.runtime import derive_seed, seeded, weights_fingerprint
+from vislab.storage import PathLike
+from vislab.text import loading
+from vislab.text.passes import run, stops
 
-END = "<end>"
-KINDS = ("json", "safetensors", "jinja", "model", "txt")  # of the files that make up a model
-SPECIAL = ("bos_token_id", "eos_token_id", "pad_token_id")
 Ids = list[int]
 
 
@@ -35,53 +29,6 @@ class Answer(NamedTuple):
     ids: Ids
     """With the token that ended it, if one did."""
     finished: bool
-
-
-@contextmanager
-def _loading(name: PathLike) -> Iterator[str]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield str(Path(name).expanduser())
-    except Exception as error:  # the hub, transformers and safetensors each have errors of their own
-        problem = " ".join(str(error).split())[:300]
-        raise VislabError(f"Cannot load the language model {name}. {problem}") from None
-
-
-def revision(name: str) -> str:
-    """Its commit on the hub, or a fingerprint of its folder. No weights are fetched."""
-    with _loading(name) as path:
-        AutoConfig.from_pretrained(path, trust_remote_code=False)
-        if not Path(path).is_dir():
-            return Path(str(transformers.utils.cached_file(path, "config.json"))).parent.name
-    files = sorted(file for kind in KINDS for file in Path(path).glob(f"*.{kind}"))
-    return remembered(files, "language model", lambda: fingerprint(*map(file_digest, files)))
-
-
-def run(
-    model: Any, given: Tensor, mask: Tensor | None, keep: int = 0, cache: Any = False, **more: Any
-) -> Any:
-    """One pass over ids or embeddings, after those in the `cache`: None starts one, and False keeps none.
-
-    The output has the logits of the last `keep` places, or of all, and that cache under `kept`.
-    """
-    takes = inspect.signature(model.forward).parameters
-    name = "cache" if "cache" in takes else "past_key_values"  # by the version of transformers
-    places = None if mask is None else (mask.cumsum(1) - 1).clamp_min(0)[:, -given.shape[1] :]
-    more |= {key: of for key, of in {"position_ids": places, "logits_to_keep": keep}.items() if key in takes}
-    more |= {"use_cache": False} if cache is False else {"use_cache": True, name: cache}
-    output = model(
-        **{"inputs_embeds" if given.ndim == 3 else "input_ids": given}, attention_mask=mask, **more
-    )
-    require(cache is False or name in output, f"{type(model).__name__} keeps no cache of keys and values.")
-    return SimpleNamespace(
-        logits=output.logits[:, -keep:], kept=output.get(name, False), hidden=output.hidden_states
-    )
-
-
-def stops(model: Any) -> set[int]:
-    ends = model.generation_config.eos_token_id
-    return set() if ends is None else {ends} if isinstance(ends, int) else set(ends)
 
 
 def _shared_words(prompts: Sequence[Ids]) -> Ids:
@@ -99,35 +46,12 @@ class LanguageModel:
     @classmethod
     def load(cls, name: PathLike) -> "LanguageModel":
         """From the hub or a folder, in float32. It reads only safetensors, and runs no code of theirs."""
-        with _loading(name) as path:
-            tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=False)
-            model, found = AutoModelForCausalLM.from_pretrained(
-                path,
-                use_safetensors=True,
-                trust_remote_code=False,
-                dtype=torch.float32,
-                output_loading_info=True,
-            )
-            require(not found["missing_keys"], "It lacks weights that a causal language model needs.")
-        special = {key: getattr(model.generation_config, key) for key in SPECIAL}
-        model.generation_config = transformers.GenerationConfig(
-            **special
-        )  # without its makers' way to sample
-        return cls(model.to(best_device()).eval(), tokenizer, str(name))
+        return cls(*loading.pretrained(name), str(name))
 
     @classmethod
     def small(cls, words: Sequence[str], width: int, depth: int, context: int, seed: int) -> "LanguageModel":
         """An untrained GPT-2 whose tokens are these words, between spaces."""
-        transformers.logging.set_verbosity_error()
-        vocabulary = {word: at for at, word in enumerate([END, *words])}
-        splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, END))
-        splitter.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
-        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, eos_token=END)
-        size = {"vocab_size": len(vocabulary), "n_positions": context, "n_embd": width, "n_layer": depth}
-        plain = {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0, "activation_function": "gelu"}
-        config = GPT2Config(**size, **plain, n_head=4, bos_token_id=0, eos_token_id=0, initializer_range=0.06)
-        with seeded(seed):
-            return cls(GPT2LMHeadModel(config).to(best_device()).eval(), tokenizer)
+        return cls(*loading.small(words, width, depth, context, seed))
 
     def save(self, folder: Path) -> None:
         transformers.logging.disable_progress_bar()
@@ -218,9 +142,9 @@ class LanguageModel:
         self.require_fit(list(map(len, starts)))
         self.require_fit([len(start) + len(rest) for start, rest in zip(starts, rests, strict=True)])
         scores = []
-        for at in track(range(0, len(starts), batch_size), "Scoring"):
-            its = rests[at : at + batch_size]
-            log_p = self.answer_logits(starts[at : at + batch_size], its).log_softmax(1)
+        for at in slices(len(starts), batch_size, "Scoring"):
+            its = rests[at]
+            log_p = self.answer_logits(starts[at], its).log_softmax(1)
             chosen = log_p[range(len(log_p)), [token for rest in its for token in rest]]
             scores += [float(part.sum()) for part in chosen.split(list(map(len, its)))]
         return scores
@@ -251,8 +175,8 @@ class LanguageModel:
         options |= {"do_sample": bool(temperature)}
         options |= {"temperature": float(temperature or 1), "top_k": 0}
         with seeded(derive_seed("decode", seed), self.device):
-            for at in track(range(0, len(prompts), batch_size), "Answering"):
-                ids, mask = self.padded(prompts[at : at + batch_size])
+            for at in slices(len(prompts), batch_size, "Answering"):
+                ids, mask = self.padded(prompts[at])
                 if embed:
                     vectors, mask = embed(ids, mask)
                     drawn = self.model.generate(inputs_embeds=vectors, attention_mask=mask, **options)

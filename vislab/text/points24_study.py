@@ -9,7 +9,8 @@ from vislab.errors import require, require_positive
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
 from vislab.studies.experiments import Experiment, Outcome, Stage
-from vislab.text.models import LanguageModel, revision
+from vislab.text.loading import revision
+from vislab.text.models import LanguageModel
 from vislab.text.points24 import CARDS, LARGEST, OPERATIONS, deal
 from vislab.text.reasoning import MARK, Reasoner, Reasoning
 

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 
 from vislab.errors import require_positive
 from vislab.storage import read_json, write_json
-from vislab.text.models import Ids, LanguageModel, run
+from vislab.text.models import Ids, LanguageModel
+from vislab.text.passes import run
 from vislab.text.tuning import optimise, some
 
 Reasoning = Literal["direct", "cot", "coconut"]

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor
 from torch.nn import functional as F
 
-from vislab.errors import VislabError, require, require_positive, unknown
+from vislab.errors import VislabError, require, require_known, require_positive
 from vislab.storage import PathLike, atomic, check_format
 from vislab.text.behaviours import Behaviour
 from vislab.text.models import Answer, Ids, LanguageModel
@@ -58,8 +58,7 @@ class Steerer:
 
     def prompt(self, question: str, behaviours: Sequence[Behaviour], method: Method, wording: int = 0) -> Ids:
         """An id below 0 stands for one of `tokens`."""
-        if method not in get_args(Method):
-            raise unknown("method", method, get_args(Method))
+        require_known("method", [method], get_args(Method))
         before, after = self.lm.frame(self.system)
         worded = behaviours if method in ("instructions", "hybrid") else ()
         told = "".join(f" {of.instructions[wording % len(of.instructions)]}" for of in worded)

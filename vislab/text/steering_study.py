@@ -8,13 +8,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import ClassVar
 
-from vislab.errors import require, require_positive, unknown
+from vislab.errors import require, require_known, require_positive
 from vislab.metrics.scores import Score
 from vislab.runtime import weights_fingerprint
 from vislab.storage import fingerprint, read_json, write_json
 from vislab.studies.experiments import Experiment, Outcome, Stage
 from vislab.text.behaviours import Behaviour, read_behaviours
-from vislab.text.models import Answer, LanguageModel, revision
+from vislab.text.loading import revision
+from vislab.text.models import Answer, LanguageModel
 from vislab.text.questions import questions
 from vislab.text.steering import AND, Distillation, Lesson, Method, Steerer, obeyed
 
@@ -89,8 +90,7 @@ class Steering(Experiment):
             "steering needs behaviours, and orthogonality from 0.",
         )
         self.distillation(self.steps)
-        for name in set(self.unseen) - set(self.behaviours):
-            raise unknown("behaviour in unseen", name, self.behaviours)
+        require_known("behaviour in unseen", self.unseen, self.behaviours)
         for behaviour in self.chosen:
             behaviour.obeyed("A trial.")
         require(

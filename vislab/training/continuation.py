@@ -1,6 +1,5 @@
 """A generator as a world model: it predicts what follows some frames, and rolls on from its own."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,10 +8,11 @@ from torch import Tensor
 
 from vislab.datasets.overview import SHEET_COLUMNS, save_sheet, shown_cells
 from vislab.datasets.selection import Data
+from vislab.metrics.distances import psnr
 from vislab.metrics.scores import Score, cell_score
 from vislab.models import Noise, Sampling
 from vislab.models.conditioning import Condition
-from vislab.progress import track
+from vislab.progress import slices
 from vislab.runtime import autocast, derive_seed
 from vislab.training.inputs import conditions
 
@@ -47,16 +47,12 @@ def measure(run: "Run", data: Data, sheet: Path) -> list[Score]:
     The sheet shows a few clips, each beside its continuation.
     """
     source, known = data.source, run.generator.conditioner.settings.context or 0
-    rows, size = source.table.some_per_cell("test", CLIPS), run.batch_size
-    cells = source.table.cells
+    rows, cells = source.table.some_per_cell("test", CLIPS), source.table.cells
     shown = set(source.table.first_per_cell(rows, SHEET_COLUMNS // 2).tolist())
-    pictured, errors, pairs = (
-        set(shown_cells(run.split, cells[rows])),
-        torch.zeros(len(run.split.space), 4),
-        dict[int, Tensor](),
-    )
-    for start in track(range(0, len(rows), size), "Continuing clips"):
-        part = rows[start : start + size]
+    pictured, pairs = set(shown_cells(run.split, cells[rows])), dict[int, Tensor]()
+    errors = torch.zeros(len(run.split.space), 1 + len(METRICS))
+    for at in slices(len(rows), run.batch_size, "Continuing clips"):
+        part = rows[at]
         real = source.images(part)
         context, future = real[:, :known], real[:, known:]
         noise = Noise((derive_seed("continue", run.seed, row) for row in part.tolist()), run.device)
@@ -77,7 +73,7 @@ def measure(run: "Run", data: Data, sheet: Path) -> list[Score]:
         sheet, run.split, torch.cat(list(pairs.values())), cells[list(pairs)].repeat(2).tolist(), group=2
     )
     return [
-        cell_score(run.split, cell, metric, -10 * math.log10(max(total / n, 1e-10)), int(n))
+        cell_score(run.split, cell, metric, psnr(total / n), int(n))
         for cell, (n, *totals) in zip(run.split.cells(), errors.tolist(), strict=True)
         for metric, total in zip(METRICS, totals, strict=True)
         if n

@@ -1,7 +1,6 @@
 """Training a tokenizer."""
 
 import copy
-import math
 from typing import Any, Literal
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.source import Rows
 from vislab.errors import require
+from vislab.metrics.distances import psnr
 from vislab.metrics.scores import source_batches
 from vislab.runtime import derive_seed, seeded
 from vislab.tokenizers import Tokenizer
@@ -81,7 +81,7 @@ class TrainTokenizer(Trainable):
             if tokens.ids is not None:
                 used += tokens.ids.cpu().flatten().bincount(minlength=len(used))
         tokenizer.train()
-        measured = {"psnr": -10 * math.log10(max(error / max(len(rows), 1), 1e-10))}
+        measured = {"psnr": psnr(error / max(len(rows), 1))}
         if codebook is not None:
             measured["code_use"] = float((used > 0).float().mean())
             measured["perplexity"] = float(torch.special.entr(used / used.sum().clamp_min(1)).sum().exp())

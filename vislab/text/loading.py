@@ -1,0 +1,69 @@
+"""Where a language model and its tokenizer come from: the hub, a folder, or a list of words."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import tokenizers
+import torch
+import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+from vislab.errors import VislabError, one_line, require
+from vislab.runtime import best_device, seeded
+from vislab.storage import PathLike, file_digest, fingerprint, remembered
+
+END = "<end>"
+KINDS = ("json", "safetensors", "jinja", "model", "txt")  # of the files that make up a model
+SPECIAL = ("bos_token_id", "eos_token_id", "pad_token_id")
+
+
+@contextmanager
+def _loading(name: PathLike) -> Iterator[str]:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield str(Path(name).expanduser())
+    except Exception as error:  # the hub, transformers and safetensors each have errors of their own
+        problem = one_line(error)[:300]
+        raise VislabError(f"Cannot load the language model {name}. {problem}") from None
+
+
+def revision(name: str) -> str:
+    """Its commit on the hub, or a fingerprint of its folder. No weights are fetched."""
+    with _loading(name) as path:
+        AutoConfig.from_pretrained(path, trust_remote_code=False)
+        if not Path(path).is_dir():
+            return Path(str(transformers.utils.cached_file(path, "config.json"))).parent.name
+    files = sorted(file for kind in KINDS for file in Path(path).glob(f"*.{kind}"))
+    return remembered(files, "language model", lambda: fingerprint(*map(file_digest, files)))
+
+
+def pretrained(name: PathLike) -> tuple[Any, Any]:
+    with _loading(name) as path:
+        tokenizer = AutoTokenizer.from_pretrained(path, trust_remote_code=False)
+        model, found = AutoModelForCausalLM.from_pretrained(
+            path,
+            use_safetensors=True,
+            trust_remote_code=False,
+            dtype=torch.float32,
+            output_loading_info=True,
+        )
+        require(not found["missing_keys"], "It lacks weights that a causal language model needs.")
+    special = {key: getattr(model.generation_config, key) for key in SPECIAL}
+    model.generation_config = transformers.GenerationConfig(**special)  # not its makers' way to sample
+    return model.to(best_device()).eval(), tokenizer
+
+
+def small(words: Sequence[str], width: int, depth: int, context: int, seed: int) -> tuple[Any, Any]:
+    transformers.logging.set_verbosity_error()
+    vocabulary = {word: at for at, word in enumerate([END, *words])}
+    splitter = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, END))
+    splitter.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=splitter, eos_token=END)
+    size = {"vocab_size": len(vocabulary), "n_positions": context, "n_embd": width, "n_layer": depth}
+    plain = {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0, "activation_function": "gelu"}
+    config = GPT2Config(**size, **plain, n_head=4, bos_token_id=0, eos_token_id=0, initializer_range=0.06)
+    with seeded(seed):
+        return GPT2LMHeadModel(config).to(best_device()).eval(), tokenizer
