@@ -1,6 +1,6 @@
-"""Time and peak memory of a small study from an empty cache, at ten times each of its sizes. Linux only.
+"""Time and peak memory of a small study from an empty cache, at multiples of each of its sizes. Linux only.
 
-Usage: python benchmarks/scaling.py
+Usage: python benchmarks/scaling.py [MULTIPLE ...]    (default: 10)
 """
 
 import os
@@ -72,4 +72,5 @@ def measure(images, cells, samples, runs):
 if __name__ == "__main__":
     print(f"{BASE}: {measure(**BASE)}", flush=True)
     for name, size in BASE.items():
-        print(f"{10 * size} {name}: {measure(**BASE | {name: 10 * size})}", flush=True)
+        for multiple in map(int, sys.argv[1:] or [10]):
+            print(f"{multiple * size} {name}: {measure(**BASE | {name: multiple * size})}", flush=True)

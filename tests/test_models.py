@@ -63,6 +63,24 @@ def test_attention_equals_torchs(causal):
     torch.testing.assert_close(layer(x, Memory() if causal else None), expected)
 
 
+@pytest.mark.parametrize(("tokens", "bf16", "error"), [(256, False, 1e-5), (16, True, 0.05)])
+def test_the_fast_paths_equal_the_plain_one_within_rounding(tokens, bf16, error):
+    backbone = randomise(Transformer(Backbone(16, 2, 2), tokens))
+    x, condition, direction = torch.randn(2, tokens, 16), torch.randn(2, 1, 16), torch.randn(2, tokens, 16)
+
+    def output_and_gradients(bf16):
+        with torch.autocast("cpu", enabled=bf16):
+            output = backbone(x, condition).float()
+        return output, torch.cat([of.flatten() for of in torch.autograd.grad(output, weights, direction)])
+
+    weights = list(backbone.parameters())
+    fast = output_and_gradients(bf16)
+    for block in backbone.blocks:  # a hook on the pattern rules out the fused kernel
+        block.attention.pattern.register_forward_hook(lambda *_: None)
+    for own, plain in zip(fast, output_and_gradients(bf16=False), strict=True):
+        assert 0 < (own - plain).norm() < error * plain.norm()
+
+
 @pytest.mark.parametrize("entry", ["adaln", "prefix", "grid"])
 def test_cached_keys_and_values_change_nothing(entry):
     backbone = randomise(Transformer(Backbone(16, 2, 2), 6, entry))

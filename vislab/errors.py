@@ -1,6 +1,6 @@
 """The one error that a user's mistake raises, and the checks that raise it."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Real
 
@@ -25,10 +25,11 @@ def require_seed(owner: str, seed: int) -> None:
     require(0 <= seed < 2**32, f"{owner}: the seed must be 0 to 2^32 - 1, but is {seed}.")
 
 
-def require_known(kind: str, names: Iterable[object], choices: Collection[str]) -> None:
+def require_known(kind: str, names: Iterable[object], choices: Iterable[str]) -> None:
+    known = list(choices)  # what a file holds may not be hashable
     for name in names:
-        if name not in list(choices):  # what a file holds may not be hashable
-            raise unknown(kind, name, choices)
+        if name not in known:
+            raise unknown(kind, name, known)
 
 
 def one_line(error: object) -> str:

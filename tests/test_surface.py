@@ -1,0 +1,90 @@
+"""The public surface only grows. `python tests/test_surface.py` adds what is new to surface.txt."""
+
+import inspect
+from argparse import _SubParsersAction
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+
+from vislab.cli.arguments import make_parser
+from vislab.datasets.selection import SOURCES
+from vislab.presets import CONFIGS, find_config
+from vislab.splits.named import NAMED
+from vislab.training.config import config_flag, resolve
+from vislab.training.job import flatten
+
+PROMISED = Path(__file__).with_name("surface.txt")
+NAMES = {
+    "vislab": "load_run",
+    "vislab.training.run": "Run.sample Run.predict Run.evaluate",
+    "vislab.splits": "load_split FactorSpace FactorSpace.cells Split.explicit Split.corner Split.threshold "
+    "Split.random Split.level Split.cells Split.ids Split.save",
+    "vislab.datasets": "load_dataset Table Source.images",
+    "vislab.tokenizers": "FSQ VQ VAE LocalFSQ Pixels Pretrained Tokenizer.build Tokenizer.to_latents "
+    "Tokenizer.from_latents Tokenizer.loss Tokenizer.codebook",
+    "vislab.models": "Denoising Masked Causal Jepa Categorical PerDimension Ordinal Mixture TokenDiffusion "
+    "Head.build Head.loss Head.sample Noise.normal Noise.uniform Noise.choice Terms.mix Tokens TokenSpace",
+    "vislab.probes": "Heads Heads.run Circuits Ablate Decode sites record hooked",
+    "vislab.compose": "Term compose diagnose compose_scores overlap",
+    "vislab.text": "LanguageModel.load LanguageModel.complete LanguageModel.score Composed Composed.generate "
+    "Composed.with_tokenizer task_arithmetic Steerer Steerer.load Steerer.answer read_behaviours "
+    "Letters Points24 Steering",
+}
+
+
+def commands(parser):
+    yield parser.prog, [flag for action in parser._actions[1:] for flag in action.option_strings]
+    for action in parser._actions:
+        for below in action.choices.values() if isinstance(action, _SubParsersAction) else ():
+            yield from commands(below)
+
+
+def arguments(function):
+    """Those that can be given by position are numbered."""
+    every = inspect.signature(function).parameters.values()
+    parameters = [of for of in every if of.name != "self" and "*" not in str(of).partition(":")[0]]
+    return [f"{at}:" * (of.kind == of.POSITIONAL_OR_KEYWORD) + of.name for at, of in enumerate(parameters)]
+
+
+def surface():
+    found = dict(commands(make_parser()))
+    for module, names in NAMES.items():
+        found |= {f"{module}.{name}": arguments(resolve_name(f"{module}.{name}")) for name in names.split()}
+    found |= {f"dataset {name}": list(inspect.signature(kind).parameters) for name, kind in SOURCES.items()}
+    for kind in ("model", "tokenizer", "data", "study"):
+        found[f"configs/{kind}"] = sorted(path.stem for path in (CONFIGS / kind).glob("*.yaml"))
+    for name in ("dit", "fsq"):
+        keys = flatten(resolve([config_flag(find_config(name))]))
+        found[f"keys of {name}"] = [key for key in keys if not key.startswith("trainer.")]
+    return found | {"splits": list(NAMED)}
+
+
+def promised():
+    lines = (line.partition(" =") for line in PROMISED.read_text(encoding="utf-8").splitlines())
+    return {name: words.split() for name, _, words in lines}
+
+
+def lost(before, now):
+    return [name for name in before if name not in now] + [
+        f"{name} {word}" for name, words in before.items() for word in words if word not in now.get(name, ())
+    ]
+
+
+@pytest.fixture(scope="module")
+def today():
+    return surface()
+
+
+def test_nothing_that_was_promised_is_gone(today):
+    assert not lost(promised(), today)
+
+
+def test_all_that_is_public_is_promised(today):
+    assert not lost(today, promised()), "If this is meant to stay for good, run python tests/test_surface.py"
+
+
+if __name__ == "__main__":
+    now = surface()
+    assert not lost(promised(), now), lost(promised(), now)
+    PROMISED.write_text("".join(" ".join([name, "=", *words]) + "\n" for name, words in now.items()))
