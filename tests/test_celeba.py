@@ -173,7 +173,7 @@ def test_a_missing_shard_is_noticed(tmp_path, refused):
 
 def test_mistakes_are_named(flat, tmp_path, refused):
     inspect = ("data", "inspect", "celeba", "--root")
-    assert "Did you mean 'eyeglasses'" in refused(*inspect, flat, "--columns", "gender,Eyeglases")
+    assert "Did you mean 'eyeglasses'" in refused(*inspect, flat, "--option", "factors=gender,Eyeglases")
     assert "no CelebA attributes" in refused(*inspect, flat / "img_align_celeba")
     table = faces()
     table.iloc[4, 4] = 2

@@ -14,7 +14,9 @@ from vislab import load_run
 from vislab.datasets.selection import open_data
 from vislab.datasets.shapes2d import Shapes2D
 from vislab.models.generator import Generator
+from vislab.presets import find_config
 from vislab.tokenizers import FSQ
+from vislab.training.config import config_flag, resolve
 
 MODELS = sorted(path.stem for path in (ROOT / "configs" / "model").glob("*.yaml"))
 RANDOM_PARTS = ["--model.conditioning.dropout=0.2"]
@@ -246,3 +248,11 @@ def test_sigterm_is_no_success(tmp_path, monkeypatch):
     monkeypatch.setattr(Generator, "loss", lambda *args: signal.raise_signal(signal.SIGTERM) or loss(*args))
     with pytest.raises(SystemExit, match="143"):
         fit(tmp_path)
+
+
+def test_a_config_may_leave_the_key_null_unquoted(tmp_path):
+    (tmp_path / "null.yaml").write_text("model: {conditioning: {null: 0.1}, optimizer: {lr: 1e-3}}")
+    model = resolve([config_flag(find_config("dit")), config_flag(tmp_path / "null.yaml")])["model"][
+        "init_args"
+    ]
+    assert (model["conditioning"]["null"], model["optimizer"]["lr"]) == (0.1, 0.001)

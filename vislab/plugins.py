@@ -19,7 +19,7 @@ def import_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ModuleNotFoundError:
         raise MissingExtra(
-            f'This needs {module}. In vislab\'s folder, run: pip install ".[{extra}]"'
+            f'This needs {module}. In vislab\'s folder, run: pip install -e ".[{extra}]"'
         ) from None
 
 

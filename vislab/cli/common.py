@@ -23,9 +23,12 @@ def path(text: str) -> Path:
 
 
 def data_options(args: Namespace) -> dict[str, Any]:
-    columns = args.columns and [name.strip() for name in args.columns.split(",")]
-    named = (("image_size", args.image_size), ("factors", columns))
-    return {name: value for name, value in named if value} | typed(args.option)
+    named = (("image_size", args.image_size), ("factors", args.columns))
+    options = {name: value for name, value in named if value} | typed(args.option)
+    for name in ("factors", "motion"):
+        if isinstance(options.get(name), str):
+            options[name] = [part.strip() for part in options[name].split(",")]
+    return options
 
 
 def chosen_data(args: Namespace) -> "Data":

@@ -55,7 +55,10 @@ class TokenizerChoice:
 
 def config_flag(path: Path) -> str:
     """The flag for a config file. The parser would neither measure it, nor name it if it is broken."""
-    require(isinstance(read_yaml(path), dict), f"{path} must hold `key: value` pairs.")
+    content = read_yaml(path)
+    require(isinstance(content, dict), f"{path} must hold `key: value` pairs.")
+    if any(key.endswith("conditioning.None") for key in flatten(content)):  # how YAML reads the key null
+        return f"--config={json.dumps(content, default=str)}"
     return f"--config={path}"
 
 
