@@ -73,7 +73,7 @@ class Diffusers:
         noise, level = torch.randn_like(self.x), torch.rand(len(self.x), device=DEVICE)
         with autocast(DEVICE, self.bf16):
             noisy = self.x.lerp(noise, level[:, None, None, None])
-            predicted = self.model.train()(noisy, 1000 * level, self.labels).sample
+            predicted = self.model(noisy, 1000 * level, self.labels).sample
         F.mse_loss(predicted.float(), noise - self.x).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -82,10 +82,10 @@ class Diffusers:
     def sample(self):
         scheduler, x = FlowMatchEulerDiscreteScheduler(), torch.randn_like(self.x)
         scheduler.set_timesteps(SAMPLING_STEPS, DEVICE)
-        for moment in scheduler.timesteps:
-            with autocast(DEVICE, self.bf16):
-                predicted = self.model.eval()(x, moment.expand(len(x)), self.labels).sample
-            x = scheduler.step(predicted.float(), moment, x).prev_sample
+        with autocast(DEVICE, self.bf16):
+            for moment in scheduler.timesteps:
+                predicted = self.model(x, moment.expand(len(x)), self.labels).sample
+                x = scheduler.step(predicted.float(), moment, x).prev_sample
 
 
 class TakeTurns(Callback):
@@ -100,9 +100,11 @@ class TakeTurns(Callback):
             return
         self.seconds["train", "vislab"].append((now() - self.since) / self.steps)
         for name, rival in self.rivals.items():
+            rival.model.train()
             self.seconds["train", name].append(timed(rival.train, self.steps))
         self.seconds["sample", "vislab"].append(timed(partial(self.sample, module.run)))
         for name, rival in self.rivals.items():
+            rival.model.eval()
             self.seconds["sample", name].append(timed(rival.sample))
         trainer.should_stop, self.since = trainer.global_step > self.rounds * self.steps, now()
 

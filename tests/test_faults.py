@@ -25,6 +25,7 @@ from vislab.compose.terms import read_term, region_mask
 from vislab.datasets.covla import read_records as read_states
 from vislab.datasets.objects2d import read_layout
 from vislab.errors import VislabError
+from vislab.models import Noise
 from vislab.runtime import load_tensors, save_tensors
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.storage import cached, exclusive, read_yaml
@@ -89,6 +90,42 @@ def test_a_truncated_cache_is_rebuilt_and_a_truncated_checkpoint_refused(tmp_pat
     checkpoint.write_bytes(cut := checkpoint.read_bytes()[:-99])
     assert "last.ckpt is damaged" in refused("fit", "--config=dit", *TINY_FLAGS, "--out", tmp_path)
     assert checkpoint.read_bytes() == cut
+
+
+def test_a_full_disk_leaves_a_cache_entry_its_progress():
+    def build(folder):
+        (folder / "progress").write_text("half")
+        with files_up_to(10):
+            (folder / "large").write_text("x" * 99)
+
+    with pytest.raises(OSError, match=r"kind.full"):
+        cached("kind", "full", build)
+    assert (cached("kind", "full", id) / "progress").read_text() == "half"
+
+
+def test_a_cached_tokenizer_without_its_seal_is_not_trusted(tmp_path, trained, monkeypatch):
+    cache = shutil.copytree(os.environ["VISLAB_CACHE"], tmp_path / "cache")
+    monkeypatch.setenv("VISLAB_CACHE", str(cache))
+    assert (entries := list(cache.glob("tokenizers/*/tokenizer.pt")))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:-99])
+        entry.with_name("checksums.json").unlink(missing_ok=True)
+    assert_same_training(fit(tmp_path / "run"), trained)
+
+
+@pytest.mark.parametrize("name", ["metrics.csv", "result.json"])
+def test_truncated_results_of_a_run_are_written_again(name, tmp_path, trained):
+    run = shutil.copytree(trained, tmp_path / "run")
+    (run / name).write_text("".join((trained / name).read_text().splitlines(keepends=True)[:-1]))
+    assert (fit(run) / name).read_text() == (trained / name).read_text()
+
+
+def test_diverged_weights_are_neither_scored_nor_saved(tmp_path, refused):
+    wild = ["--model.optimizer.lr=1e30", "--trainer.max_steps=2", "--out", tmp_path]
+    assert "weights are not finite" in refused("fit", "--config=maskgit", *TINY_FLAGS, *wild)
+    assert not (tmp_path / "checkpoints").exists()
+    with pytest.raises(VislabError, match="not finite"):
+        Noise([0]).choice(torch.tensor([[0, torch.nan]]))
 
 
 def test_a_changed_weight_in_a_checkpoint_is_noticed(tmp_path):
@@ -168,6 +205,8 @@ def test_two_studies_share_a_cache_and_awkward_names_and_paths_stay_text(tmp_pat
         (["--data.options.per_cell=1000000000"], "generated images"),
         (["--data.batch_size=100000000"], "images in a batch"),
         (["--model.backbone.width=1000000"], "weights"),
+        (["--tokenizer.model.tokenizer.width=1000000"], "weights"),
+        (["--model.sampling.steps=10000000000"], "sampling steps"),
         (["--model.evaluation.final_samples=1000000000"], "samples"),
         (["--data.options.image_size=1024", "--tokenizer.model.tokenizer.patch=2"], "tokens of an image"),
     ],
@@ -177,7 +216,14 @@ def test_a_config_past_a_limit_is_refused(flags, what, tmp_path, refused):
     assert "past the limit" in told and what in told
 
 
-def test_so_are_too_many_samples_and_cells(trained):
+def test_too_many_seeds_and_too_little_memory_get_a_message(tmp_path, refused):
+    seeds = ",".join(f"{at}000-{at}999" for at in range(1, 200))
+    assert "100,000 runs" in refused("study", "smoke", "--seeds", seeds, "--dry-run")
+    head = "--model.objective.head.components=1000000000000"
+    assert "Out of memory" in refused("fit", "--config=givt", *TINY_FLAGS, head, "--out", tmp_path)
+
+
+def test_too_many_samples_and_cells_are_refused(trained):
     run = load_run(trained)
     for ask in (lambda: run.sample(run.split.cells()[0], 10**9), lambda: run.evaluate(10**9)):
         with pytest.raises(VislabError, match="past the limit"):

@@ -107,6 +107,23 @@ def test_another_config_is_refused_even_on_a_new_seed(study, refused):
     assert "model.ema is 0.99 there and 0.5 here" in error
 
 
+def test_the_results_of_removed_runs_are_guarded(study, tmp_path, refused):
+    out = shutil.copytree(study[1], tmp_path / "out", ignore=shutil.ignore_patterns("runs"))
+    error = refused("study", study[0], "--out", out, "--seeds", 7, "--set", "model.ema=0.5")
+    assert "model.ema is 0.99 there and 0.5 here" in error
+    (out / "results.csv").write_text("".join((out / "results.csv").read_text().splitlines(True)[:-1]))
+    assert "lacks some rows of maskgit/seed1" in refused("report", out)
+
+
+def test_a_study_mends_a_truncated_table_and_reports_without_a_lost_sample(study, tmp_path, vislab):
+    out = shutil.copytree(study[1], tmp_path / "out")
+    (out / "results.csv").write_text("".join((out / "results.csv").read_text().splitlines(True)[:300]))
+    (out / "runs" / "dit" / "seed0" / "samples" / "000003.png").unlink()
+    vislab("study", study[0], "--out", out)
+    assert (out / "results.csv").read_text() == (study[1] / "results.csv").read_text()
+    assert "<h3>dit, seed 1" in (out / "report.html").read_text()
+
+
 def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys):
     file = write_study(tmp_path, arms={"wild": {"config": "dit", "model.optimizer.lr": 1e30}, "dit": None})
     with pytest.raises(SystemExit, match="2"):

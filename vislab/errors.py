@@ -1,5 +1,6 @@
 """The one error that a user's mistake raises, and the checks that raise it."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Real
@@ -34,6 +35,15 @@ def require_known(kind: str, names: Iterable[object], choices: Iterable[str]) ->
 
 def one_line(error: object) -> str:
     return " ".join(str(error).split())
+
+
+def mendable(error: Exception) -> str | None:
+    """What to tell the user, or None if the error is a fault in the code."""
+    if isinstance(error, VislabError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error)):
+        return f"Out of memory. Choose a smaller model, batch or image. {one_line(error)[:300]}"
+    return None
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

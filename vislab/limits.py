@@ -11,6 +11,7 @@ LIMITS = {
     "images in a batch": 65_536,
     "tokens of an image or clip": 65_536,
     "weights": 100_000_000_000,
+    "sampling steps": 100_000,
     "runs": 100_000,
     "bytes of a JSON file": 2**30,
     "bytes of a YAML file": 2**22,

@@ -102,7 +102,8 @@ def load_tensors(path: Path) -> dict[str, Any]:
         raise VislabError(f"{path} does not exist.") from None
     except Exception as error:  # damage surfaces as almost any type, from zipfile, pickle or torch
         raise VislabError(
-            f"{path} is damaged or holds more than tensors ({type(error).__name__}). Restore or remove it."
+            f"{path} is damaged or holds more than tensors ({type(error).__name__}). "
+            "Restore it, or remove its run and train again."
         ) from None
     check_format(path, content, TENSOR_FORMAT)
     return content

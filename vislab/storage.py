@@ -29,6 +29,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _located(error: OSError, path: Path) -> OSError:
+    if error.errno and not error.filename:  # as when the disk is full
+        error.filename = str(path)
+    return error
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch file that replaces `path` only once it is written whole."""
@@ -40,9 +46,7 @@ def atomic(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
-        if error.errno and not error.filename:  # as when the disk is full
-            error.filename = str(path)
-        raise
+        raise _located(error, path) from None
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -90,8 +94,8 @@ def check_format(path: Path, content: Any, newest: int) -> None:
     )
 
 
-def read_json(path: Path, newest: int | None = None) -> Any:
-    """Read a JSON file; with `newest`, refuse one whose format version is later than that."""
+def read_json(path: Path, newest: int | None = None, *keys: str) -> Any:
+    """Read a JSON file; with `newest`, refuse one whose format version is later, or that lacks a key."""
     try:
         within("bytes of a JSON file", path.stat().st_size, path)
         content = json.loads(path.read_bytes())
@@ -103,6 +107,8 @@ def read_json(path: Path, newest: int | None = None) -> Any:
         raise VislabError(f"{path} is not valid JSON: {error}.") from None
     if newest is not None:
         check_format(path, content, newest)
+    for key in keys:
+        require(key in content, f"{path} lacks the key {key!r}. Restore the file.")
     return content
 
 
@@ -162,7 +168,7 @@ def exclusive(folder: Path) -> Iterator[None]:
 def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     """The cache's folder for `key`, which `build` fills if it is missing or damaged.
 
-    A killed build gets its folder back as it left it, so that it can go on.
+    A build that was killed, or found the disk full, gets its folder back as it left it, and can go on.
     """
     from filelock import FileLock
     from platformdirs import user_cache_dir
@@ -178,6 +184,8 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
         folder.mkdir(exist_ok=True)
         try:
             build(folder)
+        except OSError as error:
+            raise _located(error, folder) from None
         except Exception:
             shutil.rmtree(folder)
             raise

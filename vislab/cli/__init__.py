@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vislab.cli.arguments import LIGHTNING, make_parser
-from vislab.errors import VislabError
+from vislab.errors import mendable
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -26,8 +26,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
-    except (VislabError, OSError) as error:
-        print(f"vislab: {error}", file=sys.stderr)
+    except Exception as error:
+        if (message := mendable(error)) is None:
+            raise
+        print(f"vislab: {message}", file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt:
         print(

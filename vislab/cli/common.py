@@ -43,7 +43,7 @@ def typed(settings: Iterable[tuple[str, str]]) -> dict[str, Any]:
     def read(text: str) -> Any:
         try:
             return json.loads(text)
-        except ValueError:
+        except (ValueError, RecursionError):
             return text
 
     return {key: read(value) for key, value in settings}

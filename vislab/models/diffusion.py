@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vislab.errors import require
+from vislab.limits import within
 from vislab.models.solver import Corrector, Denoiser, solve
 
 Prediction = Literal["flow", "noise", "velocity"]
@@ -36,6 +37,7 @@ class Diffusion:
         return DDIMScheduler(TIMES, prediction_type=kind, clip_sample=False, timestep_spacing="trailing")
 
     def check(self, steps: int | None) -> None:
+        within("sampling steps", steps or 0, "The diffusion")
         require(
             self.prediction == "flow" or steps is None or TIMES % steps == 0,
             f"DDIM takes equal strides, so its steps must divide {TIMES}, and {steps} does not.",

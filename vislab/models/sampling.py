@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 
 from vislab.errors import require, require_known, require_positive
+from vislab.limits import within
+from vislab.tokenizers.base import NOT_FINITE
 
 
 @dataclass
@@ -43,6 +45,7 @@ class Sampling:
         require_positive("sampling", corrector=self.corrector or None, corrector_step=self.corrector_step)
         for name in ("steps", "corrector"):
             require(isinstance(getattr(self, name), int | None), f"sampling: {name} must be a whole number.")
+            within("sampling steps", getattr(self, name) or 0, f"sampling.{name}")
         require((self.corrector_step or 0) < 1, "sampling: corrector_step must be below 1.")
         require(self.corrector or not self.corrector_step, "sampling: corrector_step needs a corrector.")
         for name in ("guidance", "order_noise"):
@@ -80,6 +83,7 @@ class Noise:
     def choice(self, logits: Tensor) -> Tensor:
         """Draw from the last axis of logits (samples, ..., classes), with one uniform number a draw."""
         cumulative = logits.float().softmax(-1).cumsum(-1)
+        require(cumulative[..., -1].isfinite().all(), NOT_FINITE)
         target = self.uniform(*logits.shape[1:-1], 1) * cumulative[..., -1:]
         return torch.searchsorted(cumulative, target, right=True)[..., 0].clamp_max(logits.shape[-1] - 1)
 

@@ -102,7 +102,7 @@ class Trial:
             outcome = self.experiment.measure(self.seed, folder.path)
             write_csv(folder / "metrics.csv", pd.DataFrame(outcome.scores).assign(step=0))
             write_json(folder / "ceilings.json", [])
-            write_json(folder / "result.json", asdict(outcome))
+            folder.finish(asdict(outcome))
 
 
 def trial_tasks(trials: dict[tuple[str, int], Trial]) -> list[Task]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence
 
-from vislab.datasets.overview import HELD_OUT, SHEET_ROWS, shown_cells
+from vislab.datasets.images import open_image
+from vislab.datasets.overview import HELD_OUT, SHEET_COLUMNS, SHEET_ROWS, shown_cells
 from vislab.splits import load_split
 from vislab.training.folder import RunFolder
 
@@ -40,29 +40,25 @@ class Strip:
 def strips(folder: RunFolder, results: pd.DataFrame) -> list[Strip]:
     """A run's samples of a few cells of each level. `results` holds that run's rows."""
     split = load_split(folder / "split.json")
-    files, cells = sorted((folder / "samples").glob("*.png")), split.cells()
+    cells = split.cells()
     last = results[(results.metric == "accuracy") & (results.step == results.step.max())]
     accuracy = dict(zip(last.cell, last.value, strict=True))
 
-    def frames(file: Path) -> list[Image.Image]:
-        with Image.open(file) as image:
-            border = int(
-                split.counts or getattr(image, "is_animated", False)
-            )  # scenes would run into each other
+    def frames(cell: int, index: int) -> list[Image.Image]:
+        with open_image(folder / "samples" / f"{cell * SHEET_COLUMNS + index:06d}.png") as image:
+            border = int(split.counts or getattr(image, "is_animated", False))  # or scenes would merge
             return [
                 ImageOps.expand(of.convert("RGB"), border, "#aaaaaa") for of in ImageSequence.Iterator(image)
             ]
 
-    drawn = min(len(cells), SHEET_ROWS)
-    by_cell = np.array(files, dtype=object).reshape(drawn, -1)[:, :SHOWN_SAMPLES]
     return [
         Strip(
             cells[number],
             split.level(cells[number]),
-            np.concatenate([np.array(frames(file)) for file in by_cell[number]], axis=2),
+            np.concatenate([np.array(frames(number, index)) for index in range(SHOWN_SAMPLES)], axis=2),
             accuracy[split.space.format(cells[number])],
         )
-        for number in shown_cells(split, range(drawn))
+        for number in shown_cells(split, range(min(len(cells), SHEET_ROWS)))
     ]
 
 

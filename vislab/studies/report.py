@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from filelock import FileLock
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 from PIL import Image
@@ -15,12 +16,14 @@ from rich.table import Table
 from rich.text import Text
 
 from vislab.datasets.video import write_clip
+from vislab.errors import VislabError
 from vislab.metrics.gallery import RETRIEVAL
 from vislab.plots import save_figure
+from vislab.progress import note
 from vislab.splits import load_split
 from vislab.storage import read_json, write_text
 from vislab.studies import figures, maps, probing
-from vislab.studies.results import PROBED, QUALITY, read_csv, read_description, run_folders, write_csv
+from vislab.studies.results import PROBED, QUALITY, read_description, read_whole, run_folders, write_csv
 from vislab.studies.statistics import by_level, per_seed
 from vislab.studies.tables import level_names, quality_table, tables, task_tables
 
@@ -30,7 +33,12 @@ MAP_CELLS = 2000  # the most that a figure of every cell shows
 
 def write_report(study: Path) -> None:
     """Draw everything from `results.csv`, with samples from those runs that are still there."""
-    about, results = read_description(study), read_csv(study / "results.csv")
+    about = read_description(study)
+    with FileLock(study / ".report.lock"):  # not the study's own lock, so a running study can be redrawn
+        _write(study, about, read_whole(study / "results.csv"))
+
+
+def _write(study: Path, about: dict[str, Any], results: pd.DataFrame) -> None:
     arms = [
         arm for arm in dict.fromkeys([*about["arms"], *results.arm.unique()]) if (results.arm == arm).any()
     ]
@@ -77,12 +85,12 @@ def _of_generators(
     levels, named = by_level(results), level_names(results)
     seeds, warnings, gallery, more = per_seed(levels), about.get("warnings", []), "", []
     if (study / "quality.csv").exists():
-        quality = read_csv(study / "quality.csv", QUALITY)
+        quality = read_whole(study / "quality.csv", QUALITY)
         more.append(quality_table(quality, arms))
         cells = results[results.metric == RETRIEVAL].cell.nunique()
         gallery = f" Encoder: {', '.join(quality.encoder.unique())}. Chance: {1 / cells:.1%}."
     if (study / "probes.csv").exists():
-        more += probing.tables(read_csv(study / "probes.csv", PROBED), seeds, arms, about.get("probes", {}))
+        more += probing.tables(read_whole(study / "probes.csv", PROBED), seeds, arms, about.get("probes", {}))
     save_figure(figures.curves(levels, arms, named), study / "figures" / "accuracy", warnings)
 
     shown: dict[str, dict[str, Any]] = {}
@@ -90,7 +98,11 @@ def _of_generators(
         for _, seed, folder in run_folders(study, arm):
             rows = results[(results.arm == arm) & (results.seed == seed)]
             if len(rows) and folder.finished and (folder / "samples" / "metadata.csv").exists():
-                shown[arm] = {"seed": seed, "strips": figures.strips(folder, rows), **folder.provenance()}
+                try:
+                    shown[arm] = {"seed": seed, "strips": figures.strips(folder, rows), **folder.provenance()}
+                except VislabError as error:
+                    note(f"The report shows no samples of {arm}/seed{seed}: {error}")
+                    continue
                 shown[arm] |= {"folder": folder, "result": read_json(folder / "result.json")}
                 break
     pictures = {"accuracy": study / "figures" / "accuracy.png"}

@@ -20,7 +20,7 @@ from vislab.progress import note
 from vislab.storage import exclusive, fingerprint, require_empty, write_json
 from vislab.studies import probing
 from vislab.studies.experiments import Trial, make_experiment, trial_tasks
-from vislab.studies.results import STUDY_FORMAT, collect, read_description, run_folders
+from vislab.studies.results import STUDY_FORMAT, arm_settings, collect, read_description, unseeded
 from vislab.studies.spec import Study
 from vislab.studies.workers import Task
 from vislab.training.config import make_job, resolve
@@ -42,7 +42,7 @@ def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
         probing.require_same(out, read_description(out).get("probes", {}), study.probes)
     else:
         require_empty(out)
-    settings = {arm: folder.provenance()["settings"] for arm, _, folder in run_folders(out)}
+    settings = arm_settings(out) if (out / "study.json").exists() else {}
     opened: dict[str, Data] = {}
     jobs: Plan = {}
     for arm, arguments in study.arms.items():
@@ -54,10 +54,10 @@ def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
             else:
                 made = _generators(resolve([*arguments, *changes]), folders, study.probes, opened)
                 jobs |= {(arm, job.seed): job for job in made}
-            own = jobs[arm, study.seeds[0]].settings
+            own = unseeded(jobs[arm, study.seeds[0]].settings)
         except VislabError as error:
             raise VislabError(f"Arm {arm}: {error}") from None
-        changed = differences(_unseeded(settings.setdefault(arm, own)), _unseeded(own))
+        changed = differences(settings.setdefault(arm, own), own)
         require(not changed, f"{out} holds another {arm} ({explain(changed)}). Name a new folder with --out.")
     for first, _, second in study.compare:
         splits = {settings[arm].get("data.split") for arm in (first, second) if arm in settings}
@@ -79,17 +79,13 @@ def _generators(
     return jobs
 
 
-def _unseeded(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if not key.endswith("seed_everything")}
-
-
 def describe(jobs: Plan) -> str:
     """The runs, and the settings in which the arms differ from the first."""
     lines = [
         f"{'done' if job.folder.finished else 'to run':6}  {arm}/seed{seed}"
         for (arm, seed), job in jobs.items()
     ]
-    (first, base), *others = {arm: _unseeded(job.settings) for (arm, _), job in jobs.items()}.items()
+    (first, base), *others = {arm: unseeded(job.settings) for (arm, _), job in jobs.items()}.items()
     for arm, settings in others:
         lines.append(f"\n{arm}, against {first}:")
         lines += [f"  {key}: {old} -> {new}" for key, (old, new) in differences(base, settings).items()]
@@ -188,7 +184,7 @@ def run_study(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
             about[key] = list(dict.fromkeys([*earlier.get(key, []), *added]))
         if probes := earlier.get("probes", {}) | study.probes:
             about["probes"] = probes
-        write_json(out / "study.json", {"format_version": STUDY_FORMAT, **about})
+        write_json(out / "study.json", {"format_version": STUDY_FORMAT} | earlier | about)
         for warning in about["warnings"]:
             note(warning)
         done = sum(job.folder.finished for job in jobs.values())

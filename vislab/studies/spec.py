@@ -40,6 +40,7 @@ class Study:
     def narrowed(self, arms: Sequence[str] | None, seeds: list[int] | None) -> "Study":
         require_known("arm", arms or (), self.arms)
         kept = {arm: arguments for arm, arguments in self.arms.items() if not arms or arm in arms}
+        within("runs", len(kept) * len(seeds or self.seeds), "The study")
         return replace(self, arms=kept, seeds=seeds or self.seeds)
 
 

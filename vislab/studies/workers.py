@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from vislab import progress
-from vislab.errors import VislabError
+from vislab.errors import VislabError, mendable
 from vislab.plugins import import_extra
 from vislab.processes import cores, follow_parent
 
@@ -48,10 +48,8 @@ def attempt(work: Callable[[], object], threads: int) -> str | None:
     torch.set_num_threads(threads)
     try:
         work()
-    except (VislabError, OSError) as error:
-        return str(error)
-    except Exception:
-        return traceback.format_exc()
+    except Exception as error:
+        return mendable(error) or traceback.format_exc()
     return None
 
 

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from vislab.errors import VislabError, require
 from vislab.runtime import autocast
 
+NOT_FINITE = "A sample is not finite. Lower the guidance or the learning rate."
+
 
 class Tokens(NamedTuple):
     vectors: Tensor
@@ -54,9 +56,7 @@ class TokenSpace(nn.Module):
     def complete(self, drawn: Tensor) -> Tokens:
         """Both forms of tokens from either: integer ids, or vectors, which snap to the nearest code."""
         if drawn.is_floating_point():
-            require(
-                drawn.isfinite().all(), "A sample is not finite. Lower the guidance or the learning rate."
-            )
+            require(drawn.isfinite().all(), NOT_FINITE)
             if self.codebook is None:
                 return Tokens(drawn.float(), None)
             with autocast(drawn.device, bf16=False):

@@ -6,6 +6,7 @@ from argparse import ArgumentError
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import yaml
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from vislab.datasets.selection import Data
-from vislab.errors import VislabError, require
+from vislab.errors import VislabError, require, require_positive
 from vislab.presets import find_config
 from vislab.storage import read_yaml
 from vislab.training.data import DataModule
@@ -65,7 +66,8 @@ def config_flag(path: Path) -> str:
 def overrides(changes: Mapping[str, Any]) -> list[str]:
     """Dotted keys and values as command-line arguments."""
     return [
-        f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in changes.items()
+        f"--{key}={value if isinstance(value, str | date) else json.dumps(value, default=str)}"
+        for key, value in changes.items()
     ]
 
 
@@ -149,6 +151,7 @@ def make_job(config: Config, opened: dict[str, Data] | None = None) -> Job:
     """Open the data, and resolve the tokenizer if this is a generator's config."""
     require(type(config["seed_everything"]) is int, "seed_everything must be a whole number.")
     require(config["trainer"]["max_steps"] >= 0, "Set trainer.max_steps: vislab counts steps, not epochs.")
+    require_positive("trainer", accumulate_grad_batches=config["trainer"]["accumulate_grad_batches"])
     devices = config["trainer"]["devices"]
     require(
         isinstance(devices, list) or re.fullmatch(r"auto|-1|[1-9]\d*|(\d+,)+\d*", str(devices)),
@@ -163,7 +166,7 @@ def make_job(config: Config, opened: dict[str, Data] | None = None) -> Job:
     folder = RunFolder(Path(name).expanduser())
     if folder.started:
         require(
-            folder.finished and "model.tokenizer.class_path" in folder.provenance()["settings"],
+            "model.tokenizer.class_path" in folder.provenance()["settings"] and folder.finished,
             f"tokenizer.config: {folder.path} is not a finished run of a tokenizer.",
         )
         require(not changes, f"tokenizer.config: {folder.path} is trained already, so it takes no changes.")

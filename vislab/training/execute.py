@@ -99,4 +99,9 @@ def trained_tokenizer(job: Job) -> RunFolder | None:
     its = job.tokenizer
     if not isinstance(its, Job):
         return its
-    return RunFolder(cached("tokenizers", its.key, lambda path: execute("fit", its.moved(path), alone=True)))
+
+    def build(path: Path) -> None:
+        (path / "result.json").unlink(missing_ok=True)  # the outputs of an unsealed entry are not trusted
+        execute("fit", its.moved(path), alone=True)
+
+    return RunFolder(cached("tokenizers", its.key, build))

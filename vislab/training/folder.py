@@ -14,7 +14,7 @@ import torch
 import yaml
 
 from vislab import __version__
-from vislab.errors import require
+from vislab.errors import VislabError, require
 from vislab.storage import atomic, read_json, require_empty, write_json, write_text
 
 RUN_FORMAT = 1
@@ -45,11 +45,23 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        return (self / "result.json").exists()
+        """Damaged results do not count, so the run's command writes them again from its checkpoint."""
+        try:
+            read_json(self / "result.json")
+            return self._lines() >= self.provenance().get("lines_of_metrics", 1)
+        except (VislabError, FileNotFoundError, NotADirectoryError):
+            return False
+
+    def _lines(self) -> int:
+        return (self / "metrics.csv").read_bytes().count(b"\n")
+
+    def finish(self, result: Mapping[str, Any]) -> None:
+        self.record(lines_of_metrics=self._lines())
+        write_json(self / "result.json", result)
 
     def provenance(self) -> dict[str, Any]:
         require(self.started, f"{self.path} is not a run folder: it has no provenance.json.")
-        return read_json(self / "provenance.json", RUN_FORMAT)
+        return read_json(self / "provenance.json", RUN_FORMAT, "seed", "settings")
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds anything but a run with these settings."""
@@ -66,6 +78,7 @@ class RunFolder:
         write_json(
             self / "provenance.json", known | {"seed": config["seed_everything"], "settings": settings}
         )
+        (self / "result.json").unlink(missing_ok=True)  # a damaged one
         write_text(self / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
 
     def reopen(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
+from filelock import FileLock
 from torch import Tensor
 
 from vislab.datasets.folder import write_folder
@@ -219,7 +220,8 @@ class TrainGenerator(Trainable):
 
     def predict_step(self, batch: int) -> None:
         if self.trainer.is_global_zero:
-            self.write_samples(self.job.folder, "predictions", self.evaluation.samples)
+            with FileLock(self.job.folder / ".predictions.lock"):
+                self.write_samples(self.job.folder, "predictions", self.evaluation.samples)
             note(f"Samples: {self.job.folder / 'predictions'}")
 
     def write_samples(self, folder: RunFolder, name: str, n: int) -> None:

@@ -8,8 +8,9 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 
 from vislab import progress
+from vislab.errors import require
 from vislab.runtime import save_tensors
-from vislab.storage import write_json, write_text
+from vislab.storage import write_text
 from vislab.training.module import Trainable
 
 
@@ -42,7 +43,7 @@ class Recorder(Callback):
         if trainer.is_global_zero:
             progress.update(self.label, 0, 0)
             if trainer.global_step == module.job.steps:
-                write_json(folder / "result.json", module.finish(folder))
+                folder.finish(module.finish(folder))
             else:
                 progress.note(f"Stopped at step {trainer.global_step}. Run the command again to go on.")
 
@@ -50,6 +51,10 @@ class Recorder(Callback):
         module, step = self.module, trainer.global_step
         if step == self.saved:
             return
+        require(
+            all(weight.isfinite().all() for weight in module.parameters()),
+            f"The weights are not finite at step {step}. Start again with a lower optimizer.lr.",
+        )
         final = step == module.job.steps
         if step not in module.history and (final or step % module.every == 0):
             module.history[step] = module.measure(final)

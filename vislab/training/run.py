@@ -204,7 +204,8 @@ def load_run(
         "model.objective.class_path" in provenance["settings"],
         f"{folder.path} is a tokenizer's run, which cannot draw. Give it to a generator as tokenizer.config.",
     )
-    require(folder.checkpoint.exists(), f"{folder.path} has no checkpoint yet. Let its training go on.")
+    mend = "Restore it, or remove the run and train again." if folder.finished else "Let its training go on."
+    require(folder.checkpoint.exists(), f"{folder.path} has no checkpoint. {mend}")
     checkpoint = load_tensors(folder.checkpoint)
     last = checkpoint["global_step"]
     if step not in (None, 0, last):
