@@ -106,7 +106,8 @@ def test_a_full_disk_leaves_a_cache_entry_its_progress():
 def test_a_cached_tokenizer_without_its_seal_is_not_trusted(tmp_path, trained, monkeypatch):
     cache = shutil.copytree(os.environ["VISLAB_CACHE"], tmp_path / "cache")
     monkeypatch.setenv("VISLAB_CACHE", str(cache))
-    assert (entries := list(cache.glob("tokenizers/*/tokenizer.pt")))
+    entries = list(cache.glob("tokenizers/*/tokenizer.pt"))
+    assert entries
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:-99])
         entry.with_name("checksums.json").unlink(missing_ok=True)
@@ -141,6 +142,7 @@ def test_two_commands_cannot_share_an_output_folder(tmp_path, refused):
     with exclusive(tmp_path):
         assert "Another command" in refused("fit", "--config=dit", *TINY_FLAGS, "--out", tmp_path)
         assert "Another command" in refused("study", "smoke", "--out", tmp_path)
+        assert "Another command" in refused("data", "export", "shapes2d", "--per-cell=1", "--out", tmp_path)
 
 
 def test_a_run_needs_no_network_and_an_encoder_says_that_it_does(tmp_path, trained, refused, monkeypatch):

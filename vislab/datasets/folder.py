@@ -20,7 +20,7 @@ from vislab.datasets.video import read_clip, write_clip
 from vislab.errors import VislabError, require, require_known
 from vislab.progress import track
 from vislab.splits import FactorSpace
-from vislab.storage import PathLike, file_digest, fingerprint, require_empty, write_text
+from vislab.storage import PathLike, exclusive, file_digest, fingerprint, require_empty, write_text
 
 METADATA = "metadata.csv"
 
@@ -125,13 +125,15 @@ def write_folder(out: Path, table: Table, images: Iterable[Tensor], kind: str = 
     require_empty(out)
     if FILE_COLUMN in table.space.names:
         raise VislabError(f"A factor named {FILE_COLUMN} cannot be written to {METADATA}. Rename it.")
-    out.mkdir(parents=True, exist_ok=True)
     exact = {f"{f}.{name}": values for f, named in table.exact.items() for name, values in named.items()}
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(guard, [FILE_COLUMN, *table.space.names, *exact]))
-    for row, image in zip(track(range(len(table.ids)), "Writing images"), images, strict=True):
-        write_clip(out / f"{row:06d}.{kind}", to_frames(image), kind)
-        values = map(guard, table.space.cell(table.labels[row]).values())
-        writer.writerow([f"{row:06d}.{kind}", *values, *(column[row] for column in exact.values())])
-    write_text(out / METADATA, text.getvalue())
+    with exclusive(out):
+        require_empty(out)  # another command may have come between
+        for row, image in zip(track(range(len(table.ids)), "Writing images"), images, strict=True):
+            write_clip(out / f"{row:06d}.{kind}", to_frames(image), kind)
+            values = map(guard, table.space.cell(table.labels[row]).values())
+            writer.writerow([f"{row:06d}.{kind}", *values, *(column[row] for column in exact.values())])
+        write_text(out / METADATA, text.getvalue())
+    (out / ".lock").unlink(missing_ok=True)  # other tools read this folder, and its files now guard it

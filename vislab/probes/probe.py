@@ -32,6 +32,13 @@ def require_whole(name: str, value: object, least: int) -> None:
     require(type(value) is int and value >= least, f"{name} must be a whole number from {least}: {value!r}.")
 
 
+def _require_free(file: Path, settings: dict[str, Any]) -> None:
+    require(not file.parent.is_file(), f"{file.parent} is a file. Name a folder.")
+    if file.exists():
+        changed = differences(read_json(file, PROBE_FORMAT, "settings")["settings"], settings)
+        require(not changed, f"{file} holds another result ({explain(changed)}). Name a new folder.")
+
+
 @dataclass(kw_only=True)
 class Probe(ABC):
     """Settings of every probe.
@@ -122,14 +129,11 @@ class Probe(ABC):
         settings = self.settings | {"over_training": over_training, "weights": weights}
         file = None if out is None else Path(out).expanduser() / f"{self.name}.json"
         if file:
-            require(not file.parent.is_file(), f"{file.parent} is a file. Name a folder.")
-            changed = (
-                differences(read_json(file, PROBE_FORMAT)["settings"], settings) if file.exists() else {}
-            )
-            require(not changed, f"{file} holds another result ({explain(changed)}). Name a new folder.")
+            _require_free(file, settings)
         results = [self._one(folder, step, root, trust) for folder, step in track(plan, "Probing")]
         document = {"format_version": PROBE_FORMAT, "probe": self.name, "settings": settings, "runs": results}
         if file:
+            _require_free(file, settings)  # another command may have ended first
             write_json(file, document)
             self._save_figures(results, file.parent, over_training)
         return document
