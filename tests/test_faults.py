@@ -121,6 +121,23 @@ def test_truncated_results_of_a_run_are_written_again(name, tmp_path, trained):
     assert (fit(run) / name).read_text() == (trained / name).read_text()
 
 
+@pytest.mark.parametrize("name", ["checkpoints/last.ckpt", "tokenizer.pt", "judge.pt"])
+def test_a_finished_run_may_lack_its_weights_but_not_hold_damaged_ones(name, tmp_path, trained, refused):
+    run = shutil.copytree(trained, tmp_path / "run")
+    (run / name).write_bytes((trained / name).read_bytes()[:-99])
+    assert f"{name} is damaged" in refused("fit", "--config=dit", *TINY_FLAGS, "--out", run)
+    (run / name).unlink()
+    assert (fit(run) / "result.json").read_text() == (trained / "result.json").read_text()
+
+
+@pytest.mark.parametrize("content", ["{}", "null", "[1]", '[{"cell": "a=b"}]'])
+def test_ceilings_that_are_no_scores_are_refused(content, tmp_path, trained):
+    run = shutil.copytree(trained, tmp_path / "run")
+    (run / "ceilings.json").write_text(content)
+    with pytest.raises(VislabError, match="not a list of scores"):
+        load_run(run)
+
+
 def test_diverged_weights_are_neither_scored_nor_saved(tmp_path, refused):
     wild = ["--model.optimizer.lr=1e30", "--trainer.max_steps=2", "--out", tmp_path]
     assert "weights are not finite" in refused("fit", "--config=maskgit", *TINY_FLAGS, *wild)

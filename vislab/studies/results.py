@@ -109,7 +109,7 @@ def _measurements(folder: RunFolder) -> pd.DataFrame:
     measured = read_csv(folder / "metrics.csv", dict(list(COLUMNS.items())[2:]))
     result = read_json(folder / "result.json")
     retrieved = result.get("retrieval", {}).get("scores", [])
-    once = pd.DataFrame(read_json(folder / "ceilings.json") + retrieved + result.get("continuation", []))
+    once = pd.DataFrame(folder.ceilings() + retrieved + result.get("continuation", []))
     return pd.concat([measured, once.assign(step=measured.step.max())])
 
 

@@ -57,6 +57,7 @@ def execute(subcommand: str, job: Job, checkpoint: Path | None = None, *, alone:
         folder.check(job.settings)
     with exclusive(folder.path) if writing else nullcontext():
         if fitting and folder.finished and not longer:
+            folder.check_weights()
             return note(f"{folder.path} is finished already.")
         if checkpoint is None or (fitting and not own):
             checkpoint = folder.checkpoint if folder.checkpoint.exists() else checkpoint

@@ -15,6 +15,8 @@ import yaml
 
 from vislab import __version__
 from vislab.errors import VislabError, require
+from vislab.metrics.scores import Score
+from vislab.runtime import load_tensors
 from vislab.storage import atomic, read_json, require_empty, write_json, write_text
 
 RUN_FORMAT = 1
@@ -62,6 +64,18 @@ class RunFolder:
     def provenance(self) -> dict[str, Any]:
         require(self.started, f"{self.path} is not a run folder: it has no provenance.json.")
         return read_json(self / "provenance.json", RUN_FORMAT, "seed", "settings")
+
+    def ceilings(self) -> list[Score]:
+        rows, keys = read_json(path := self / "ceilings.json"), Score.__required_keys__
+        whole = isinstance(rows, list) and all(isinstance(row, dict) and keys <= set(row) for row in rows)
+        require(whole, f"{path} is not a list of scores. Restore the file.")
+        return rows
+
+    def check_weights(self) -> None:
+        """Refuse damaged ones. A user may have removed them, to keep the results alone."""
+        for path in (self.checkpoint, self / "tokenizer.pt", self / "judge.pt", self / "gallery.pt"):
+            if path.exists():
+                load_tensors(path)
 
     def check(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds anything but a run with these settings."""

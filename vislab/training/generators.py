@@ -124,7 +124,7 @@ class TrainGenerator(Trainable):
         self.judges = origin / "judge.pt" if origin else cached_judges(data.source, steps, job.encoder)
         jury = load_jury(self.judges)
         if origin:
-            ceilings = read_json(home / "ceilings.json")
+            ceilings = home.ceilings()
             self.tokenizer_quality = home.provenance()["tokenizer"]
         else:
             frozen.fit_scale(self.tokens.vectors)

@@ -28,7 +28,7 @@ from vislab.progress import note, track
 from vislab.runtime import autocast, best_device, derive_seed, has_bf16, load_tensors, restore, seeded
 from vislab.splits import Split, load_split
 from vislab.splits.space import CellLike
-from vislab.storage import PathLike, read_json
+from vislab.storage import PathLike
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training import requests
@@ -237,7 +237,7 @@ def load_run(
         tokenizer.to(device),
         load_jury(folder / "judge.pt"),
         split,
-        read_json(folder / "ceilings.json"),
+        folder.ceilings(),
         Sampling(**model["sampling"]),
         provenance["seed"],
         model["evaluation"]["final_samples"],
