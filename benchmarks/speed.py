@@ -1,6 +1,6 @@
 """vislab's DiT beside diffusers' DiTTransformer2DModel, at equal size, taking turns in one process.
 
-Usage: python benchmarks/speed.py [--json] [--tokens 16 64 256] [--threads N]
+Usage: python benchmarks/speed.py [--json] [--tokens 16 64 256] [--threads N] [--float32]
 
 vislab trains through Trainer.fit, with data, logging and EMA. diffusers trains in a bare loop on one batch.
 "Tuned" is its fastest attention processor with the fused optimiser. Where the hardware has bf16, it gets
@@ -114,7 +114,7 @@ class TakeTurns(Callback):
             run.generator.sample(classes, Noise(range(self.batch), DEVICE), Sampling(SAMPLING_STEPS))
 
 
-def measure(tokens, batch, rounds, scratch):
+def measure(tokens, batch, rounds, scratch, bf16):
     settings = {
         "data": {"batch_size": batch, "options": {"per_cell": 40}},
         "tokenizer.model.tokenizer.patch": 32 // math.isqrt(tokens),
@@ -122,6 +122,7 @@ def measure(tokens, batch, rounds, scratch):
         "model.backbone": {"width": WIDTH, "depth": DEPTH, "heads": HEADS},
         "model.evaluation": {"every": 10**6, "judge_steps": 1},
         "trainer": {"max_steps": 10**6, "default_root_dir": f"{scratch}/{tokens}"},
+        "trainer.precision": "bf16-mixed" if bf16 else "32-true",
     }
     job = make_job(resolve([config_flag(find_config("dit")), *overrides(settings)]))
     kinds = {
@@ -130,8 +131,8 @@ def measure(tokens, batch, rounds, scratch):
         "tuned, fused attention": AttnProcessor2_0,
     }
     rivals = {
-        f"{name}{', bf16' * bf16}": Diffusers(tokens, batch, bf16, kinds[name])
-        for name, bf16 in product(kinds, {False, has_bf16(DEVICE)})
+        f"{name}{', bf16' * half}": Diffusers(tokens, batch, half, kinds[name])
+        for name, half in product(kinds, {False, bf16})
     }
     made, turns = assemble(job), TakeTurns(rivals, max(1, 128 // tokens), rounds, batch)
     module, arguments = made.model, vars(made.trainer) | {"callbacks": [turns]}
@@ -165,16 +166,17 @@ def main():
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--float32", action="store_true", help="keep both sides from bf16")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
     quieten()
     keep_freed_memory()  # for both sides
-    sizes = {}
+    sizes, bf16 = {}, has_bf16(DEVICE) and not args.float32
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["VISLAB_CACHE"] = f"{scratch}/cache"
         for tokens in args.tokens:
-            sizes[tokens], precision = measure(tokens, args.batch, args.rounds, scratch)
+            sizes[tokens], precision = measure(tokens, args.batch, args.rounds, scratch, bf16)
     result = {
         f"{task}_speedup{suffix}": min(
             of[f"{task}_{rival}_ms"] / of[f"{task}_vislab_ms"] for of in sizes.values()
