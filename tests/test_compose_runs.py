@@ -242,7 +242,7 @@ def test_the_study_trains_once_and_asks_for_each_object_as_a_term(tmp_path, visl
     run, told = load_run(folder), []
     run.generator.conditioner.register_forward_pre_hook(lambda _, inputs: told.append(inputs[0].exact))
     run.sample("objects=3", 2), run.sample("objects=3", 2, compose=None)
-    empty, *singles, _, whole = told
+    empty, *singles, whole = told
     assert not empty.any() and [single.sum(1).tolist() for single in singles] == [[1, 1]] * 3
     assert torch.equal(sum(singles), whole)
 
