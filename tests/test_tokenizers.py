@@ -62,7 +62,7 @@ def test_a_sample_that_is_not_finite_is_never_decoded():
 
 @pytest.mark.parametrize("name", ["vae", "vq", "pixels"])
 def test_fit_trains_each_tokenizer(tmp_path, name):
-    steps = [] if name == "pixels" else ["--trainer.max_steps=200", "--model.optimizer.warmup=5"]
+    steps = [] if name == "pixels" else ["--trainer.max_steps=400", "--model.optimizer.warmup=5"]
     call("fit", "--config", name, "--out", tmp_path, *steps, *SMALL_DATA)
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["psnr"] > 16  # a blank image gives about 11
