@@ -119,11 +119,16 @@ def comparison(seeds: pd.DataFrame, claim: str, level: int, metric: str = "accur
     return [means, gap.percent(signed=True), str(gap.n), outcome]
 
 
+def judged_twice(seeds: pd.DataFrame, claim: str) -> list[str]:
+    """A claim at level 2, by the geometric judge and by the pixel probe."""
+    means, gap, _, outcome = comparison(seeds, claim, 2)
+    _, probe_gap, _, probe_outcome = comparison(seeds, claim, 2, PIXEL_PROBE)
+    return [means, gap, outcome, probe_gap, probe_outcome]
+
+
 def claim_row(claim: str, paper: str, studies: str, compared: str) -> list[str]:
     seeds = pd.concat(map(read, studies.split()), ignore_index=True)
-    means, gap, _, outcome = comparison(seeds, compared, 2)
-    _, probe_gap, _, probe_outcome = comparison(seeds, compared, 2, PIXEL_PROBE)
-    return [claim, paper, means, gap, outcome, probe_gap, probe_outcome]
+    return [claim, paper, *judged_twice(seeds, compared)]
 
 
 def arm_row(seeds: pd.DataFrame, arm: str) -> list[str]:
@@ -261,10 +266,7 @@ def free_scene_row(seeds: pd.DataFrame, model: str, steps: int) -> list[str]:
 
 
 def remedy_claim(claim: str) -> list[str]:
-    seeds = read("remedies")
-    means, gap, _, outcome = comparison(seeds, claim, 2)
-    _, probe_gap, _, probe_outcome = comparison(seeds, claim, 2, PIXEL_PROBE)
-    return [f"`{claim}`", means, gap, outcome, probe_gap, probe_outcome]
+    return [f"`{claim}`", *judged_twice(read("remedies"), claim)]
 
 
 def remedy_rows() -> Iterator[list[str]]:

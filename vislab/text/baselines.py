@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +35,8 @@ class Baseline(ABC):
     """The teacher. Its model stays as it is."""
     strength: float
     """The factor of each behaviour's change when it steers."""
+    shares_prefix: ClassVar = True
+    """Whether the steered model can read the prompts' common prefix in a pass of its own."""
 
     @abstractmethod
     def steered(self, changes: Sequence[Change]) -> Steerer:
@@ -60,6 +62,7 @@ class ActivationAddition(Baseline):
 
     layer: int | None
     """How many blocks come before the vector. By default half of them."""
+    shares_prefix: ClassVar = False  # the prefix's last token would get the vector
 
     def learn(self, lessons: Sequence[Lesson], uninstructed: Sequence[Answer]) -> Change:
         prompts = self._bare_prompts(lessons)

@@ -1,6 +1,7 @@
 """Greedy decoding for the study of steering, which spends most of its time on it.
 
-Unlike transformers' `generate`, it reads the prompts' common prefix once, and drops each row as it ends.
+Unlike transformers' `generate`, it reads the prompts' common prefix once, grows its KV cache in place,
+and drops each row as it ends.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.progress import slices
+from vislab.text.kv_cache import preallocate, with_fewest_moves
 from vislab.text.models import Answer, Ids, LanguageModel, shared_prefix
-from vislab.text.passes import run, stops
+from vislab.text.passes import run
 
 BATCH_SIZE = 64
 
@@ -27,7 +29,7 @@ def greedy_answers(
     """What `lm.decode` gives. A model that treats a pass's last token specially cannot `share_prefix`."""
     lm.require_fit(list(map(len, prompts)), max_new_tokens)
     prefix = shared_prefix(prompts) if share_prefix else []
-    eos_ids = stops(lm.model) | {lm.end}
+    eos_ids = lm.eos_ids
     answers = []
     for batch in slices(len(prompts), BATCH_SIZE, "Answering"):
         ids, mask = lm.padded([prompt[len(prefix) :] for prompt in prompts[batch]])
@@ -35,7 +37,7 @@ def greedy_answers(
         mask = F.pad(mask, (len(prefix), 0), value=1)
         generated: list[Ids] = [[] for _ in ids]
         unfinished = generated
-        for _ in range(max_new_tokens):
+        for step in range(max_new_tokens):
             output = run(lm.model, embed(ids), mask, keep=1, cache=cache)
             ids, mask, cache = output.logits.argmax(2), F.pad(mask, (0, 1), value=1), output.cache
             for row, token in zip(unfinished, ids[:, 0].tolist(), strict=True):
@@ -43,9 +45,12 @@ def greedy_answers(
             kept = [number for number, row in enumerate(unfinished) if row[-1] not in eos_ids]
             if not kept:
                 break
+            if step == 0:
+                preallocate(cache, max_new_tokens)
             if len(kept) < len(unfinished):
+                kept = with_fewest_moves(kept)
                 unfinished = [unfinished[number] for number in kept]
                 ids, mask = ids[kept], mask[kept]
                 cache.batch_select_indices(torch.tensor(kept, device=lm.device))
-        answers += [lm.read_answer(row, eos_ids) for row in generated]
+        answers += [lm.read_answer(row) for row in generated]
     return answers

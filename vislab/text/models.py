@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, chain, pairwise, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ import transformers
 from jinja2 import TemplateError
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from vislab.errors import VislabError, require, require_positive
 from vislab.progress import slices
@@ -93,6 +92,11 @@ class LanguageModel:
         require(self.tokenizer.eos_token_id is not None, f"{self.name} has no token that ends a text.")
         return self.tokenizer.eos_token_id
 
+    @property
+    def eos_ids(self) -> set[int]:
+        """The tokens that end a text, for the model or for its tokenizer."""
+        return stops(self.model) | {self.end}
+
     @cached_property
     def fingerprint(self) -> str:
         """Of each weight's first row and column, so that a tuned copy differs and a moved one does not."""
@@ -154,11 +158,13 @@ class LanguageModel:
 
     def padded(self, rows: Sequence[Ids], side: str = "left") -> tuple[Tensor, Tensor]:
         """Ids (n, longest) and their mask."""
-        tensors = [torch.tensor(row, dtype=torch.int64) for row in rows]
-        ones = [torch.ones_like(row) for row in tensors]
-        ids = pad_sequence(tensors, batch_first=True, padding_side=side).to(self.device)
-        mask = pad_sequence(ones, batch_first=True, padding_side=side).to(self.device)
-        return ids, mask
+        lengths = torch.tensor([len(row) for row in rows])
+        mask = torch.arange(int(lengths.max())) < lengths[:, None]
+        if side == "left":
+            mask = mask.flip(1)
+        ids = torch.zeros(mask.shape, dtype=torch.int64)
+        ids[mask] = torch.tensor(list(chain.from_iterable(rows)), dtype=torch.int64)
+        return ids.to(self.device), mask.long().to(self.device)
 
     @torch.no_grad()
     def prefix_cache(self, prefix: Ids, rows: int) -> Any:
@@ -257,10 +263,9 @@ class LanguageModel:
         )
         require(not temperature or 1e-4 <= temperature <= 1e4, "The temperature must be 0.0001 to 10,000.")
         self.require_fit(list(map(len, prompts)), max_new_tokens)
-        eos_ids = stops(self.model) | {self.end}
         options: dict[str, Any] = {
             "max_new_tokens": max_new_tokens,
-            "eos_token_id": sorted(eos_ids),
+            "eos_token_id": sorted(self.eos_ids),
             "pad_token_id": self.end,
         }
         options |= {"do_sample": bool(temperature), "temperature": float(temperature or 1), "top_k": 0}
@@ -276,10 +281,11 @@ class LanguageModel:
                     generated = self.model.generate(inputs_embeds=vectors, attention_mask=mask, **options)
                 else:
                     generated = self.model.generate(ids, attention_mask=mask, **options)[:, ids.shape[1] :]
-                answers += [self.read_answer(row, eos_ids) for row in generated.tolist()]
+                answers += [self.read_answer(row) for row in generated.tolist()]
         return answers
 
-    def read_answer(self, generated: Ids, eos_ids: set[int]) -> Answer:
+    def read_answer(self, generated: Ids) -> Answer:
+        eos_ids = self.eos_ids
         eos = next((index for index, token in enumerate(generated) if token in eos_ids), len(generated))
         text = self.tokenizer.decode(generated[:eos])
         return Answer(text, generated[: eos + 1], finished=eos < len(generated))

@@ -183,6 +183,7 @@ class Steering(Experiment):
         orders: Sequence[Group],
         method: Method = "instructions",
         changed_by: object = None,
+        share_prefix: bool = True,
     ) -> list[Answer]:
         """The orders take equal shares of the questions. `changed_by` identifies a baseline's changes."""
         prompts = []
@@ -190,8 +191,7 @@ class Steering(Experiment):
             order = orders[row * len(orders) // len(questions)]
             prompts.append(steerer.prompt(question, order, method, wording=row))
         identity = [self.shaping("model", "dtype"), changed_by]
-        marks_last_token = changed_by is not None and self.method == "caa"
-        return cached_answers(identity, steerer, prompts, self.max_new_tokens, not marks_last_token)
+        return cached_answers(identity, steerer, prompts, self.max_new_tokens, share_prefix)
 
     def lessons(self, group: Group) -> list[Lesson]:
         prompts = self.questions[self.samples :][: self.screened if len(group) > 1 else None]
@@ -279,8 +279,10 @@ class Steering(Experiment):
         stages = [self.behaviour_stage(seed, behaviour) for behaviour in group]
         changes = [load_file(stage.folder() / CHANGE, str(baseline.plain.lm.device)) for stage in stages]
         changed_by = [[stage.key for stage in stages], self.strength, self.density]
+        steered = baseline.steered(changes)
+        prompts = self.questions[: self.samples]
         return self.answers(
-            baseline.steered(changes), self.questions[: self.samples], [[]], changed_by=changed_by
+            steered, prompts, [[]], changed_by=changed_by, share_prefix=baseline.shares_prefix
         )
 
     def test_answers(self, steerer: Steerer, group: Group, method: Method) -> list[list[Answer]]:
