@@ -15,15 +15,15 @@ base:
   max_new_tokens: 56
   steps: 40
   and_steps: 40
-arms:  # lr, layer and strength are untuned. `vislab study search/text/steering` holds their trials.
+arms:  # lr, layer and strength are the best trials of `vislab study search/text/steering`
   instructions: {method: instructions}
   concatenation: {method: concatenation, lr: &token_lr 0.03}
   word-and: {method: word, lr: *token_lr}
   and: {method: and, lr: *token_lr}
   and-no-orthogonality: {method: and, lr: *token_lr, orthogonality: 0}
   hybrid: {method: hybrid, lr: *token_lr}
-  caa: {method: caa, strength: 1.0}
-  lm-steer: {method: lm-steer, lr: 0.0001}
+  caa: {method: caa, layer: 8}
+  lm-steer: {method: lm-steer, lr: 0.0001, strength: 1.5}
   lora-dare: {method: lora-dare, lr: 0.003}
 seeds: [10, 11, 12]
 compare:
