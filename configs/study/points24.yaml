@@ -3,7 +3,7 @@ description: >
   target 12. A small GPT-2 answers at once, after written steps, or after continuous thoughts, with the same
   weights at the start, puzzles and training steps. A run under 95% on seen cells is marked as undertrained.
 task: vislab.text.Points24
-base: {steps: 8000}
+base: {steps: 4000}
 arms:
   direct: {method: direct}
   cot: {method: cot}
