@@ -1,5 +1,7 @@
 """Print the tables of docs/results.md from the per-seed numbers in docs/results/. A test compares the two.
 
+Those of the section Language come from language_tables.py.
+
 Usage: python benchmarks/tables.py
 """
 
@@ -93,8 +95,6 @@ REMEDY_CLAIMS = [
 ]
 CORNERS = ["", "-large-blue-triangle", "-small-blue-circle", "-large-blue-circle"]
 COIND = {"plain": "12.7 / 47.9", "weight-0.5": "45.9 / 67.7", "weight-1": "54.4 / 37.4"}  # its authors'
-LETTERS = [(0, "accuracy"), (1, "accuracy"), (1, "own_accuracy")]
-STEERING = [(0, "accuracy"), (1, "accuracy"), (2, "accuracy"), (1, "order_variance"), (2, "order_variance")]
 
 
 def read(name: str) -> pd.DataFrame:
@@ -300,14 +300,6 @@ def continuation_row(label: str, metric: str) -> list[str]:
     return [label, *(f"{values(seeds, 'dit-context', level, metric).mean():.1f}" for level in LEVELS)]
 
 
-def task_rows(name: str, columns: list[tuple[int, str]], arms: str = "") -> list[list[str]]:
-    seeds = read(name)
-    return [
-        [f"`{arm}`", *(rate(seeds, arm, level, metric) for level, metric in columns)]
-        for arm in arms.split() or seeds.arm.unique()
-    ]
-
-
 def tables() -> dict[str, str]:
     scenes, rescue, digits = read("projective"), read("rescue"), read("cmnist")
     rows = {
@@ -350,11 +342,6 @@ def tables() -> dict[str, str]:
             continuation_row("Repeating the last frame", "repeat_psnr"),
             continuation_row("Reconstructions", "reconstruction_psnr"),
         ],
-        **{name: task_rows(name, LETTERS) for name in ("letters", "letters-pretrained")},
-        "steering": task_rows(
-            "steering", STEERING, "instructions concatenation word-and and and-no-orthogonality hybrid"
-        ),
-        "points24": task_rows("points24", LETTERS[:2], "direct cot coconut"),
     }
     return {name: "\n".join(f"| {' | '.join(row)} |" for row in table) for name, table in rows.items()}
 

@@ -1,9 +1,11 @@
 import runpy
 
+import pytest
 from conftest import ROOT
 
 
-def test_the_published_tables_follow_from_the_per_seed_numbers():
+@pytest.mark.parametrize("script", ["tables.py", "language_tables.py"])
+def test_the_published_tables_follow_from_the_per_seed_numbers(script):
     page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    for table in runpy.run_path(ROOT / "benchmarks" / "tables.py")["tables"]().values():
+    for table in runpy.run_path(ROOT / "benchmarks" / script)["tables"]().values():
         assert f"---|\n{table}\n\n" in page
