@@ -38,7 +38,7 @@ def test_caa_is_the_difference_of_mean_activations(plain):
         for question, answer in zip(questions, answers, strict=True):
             ids = torch.tensor([plain.lm.encode(f"<user> {question} <bot>") + answer.ids])
             hidden = plain.lm.model(ids, output_hidden_states=True).hidden_states[1]
-            means.append(hidden[0, -len(answer.ids) :].mean(0))
+            means.append(hidden[0, -len(answer.ids) - 1 : -1].mean(0))  # from the prompt's last token on
         return sum(means) / len(means)
 
     questions = ["a", "why b c"]

@@ -41,5 +41,13 @@ def test_a_model_with_a_sliding_window_answers_as_generate_does(seed):
     config = transformers.Qwen2Config(**size, **heads, **window, initializer_range=0.4, eos_token_id=[0, 1])
     with seeded(seed):
         lm.model = transformers.AutoModelForCausalLM.from_config(config).eval()
-    prompts = list(map(lm.encode, PROMPTS))
-    assert greedy_answers(lm, prompts, 8, lm.model.get_input_embeddings()) == lm.decode(prompts, 8)
+    prompts = [lm.encode(f"a b c {prompt}") for prompt in PROMPTS]  # with a common prefix
+    embed = lm.model.get_input_embeddings()
+    assert greedy_answers(lm, prompts, 8, embed) == lm.decode(prompts, 8)
+    answers = [[5, 6]] * len(prompts)
+    torch.testing.assert_close(lm.answer_logits(prompts, answers, embed), lm.answer_logits(prompts, answers))
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_a_model_with_full_attention_shares_the_prefix_before_any_steering_token(kind):
+    assert tiny(0, kind).shared_prefix([[3, 4, -1, 5, 6], [3, 4, -1, 5, 7]]) == [3, 4]

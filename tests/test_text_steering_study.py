@@ -18,6 +18,7 @@ from vislab.text import LanguageModel, Steerer, Steering
 from vislab.text.baselines import ActivationAddition
 from vislab.text.distillation import Distillation
 from vislab.text.greedy import greedy_answers
+from vislab.text.models import Answer
 from vislab.text.quality import TopicJudge, distinct_bigrams, is_repetitive
 from vislab.text.questions import questions
 
@@ -58,6 +59,13 @@ def test_the_study_adds_caas_vector_to_no_token_of_the_system_prompt(folder, mon
     monkeypatch.setattr(ActivationAddition, "steered", lambda *_: steered)
     answers = experiment.baseline_answers(0, [SHOUT])
     assert answers == steered.answer(experiment.questions[:12], [], "instructions", 6)
+
+
+def test_an_answer_that_was_cut_off_is_counted_and_fails_on_its_length(folder):
+    answers = [Answer("A", [], finished) for finished in (True, False, True, True)]
+    marked = study(folder).marked([ONCE], answers)
+    assert marked.cut_off.tolist() == [False, True, False, False]
+    assert marked.accuracy.tolist() == [True, False, True, True]
 
 
 def test_an_answer_is_on_topic_if_its_own_question_is_the_nearest(tmp_path):
@@ -108,6 +116,7 @@ def test_the_study_marks_what_the_model_cannot_do_as_not_run(folder, tmp_path):
         "teacher_accuracy": 1,
         "untold_accuracy": 0,
         "order_variance": 0,
+        "cut_off": 0,
         "distinct_bigrams": pytest.approx(5 / 6),  # `A A A` has one of two
         "unrepetitive_accuracy": pytest.approx(2 / 3),
     }

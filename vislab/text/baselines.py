@@ -84,7 +84,7 @@ class ActivationAddition(Baseline):
 
     @torch.no_grad()
     def _mean_activation(self, prompts: Sequence[Ids], answers: Sequence[Answer]) -> Tensor:
-        """Over each answer's tokens, and then over the answers."""
+        """Over the positions that predict an answer, which are those to be steered, and then over answers."""
         lm = self.plain.lm
         residuals: list[Tensor] = []
         means = []
@@ -92,7 +92,7 @@ class ActivationAddition(Baseline):
         with block.register_forward_pre_hook(lambda _, inputs: residuals.append(inputs[0])):
             for batch in slices(len(prompts), 16, "Reading activations"):
                 pairs = zip(prompts[batch], answers[batch], strict=True)
-                ids, mask = lm.padded([prompt + answer.ids for prompt, answer in pairs])
+                ids, mask = lm.padded([prompt + answer.ids[:-1] for prompt, answer in pairs])
                 run(lm.model, ids, mask, keep=1)
                 for residual, answer in zip(residuals.pop(), answers[batch], strict=True):
                     means.append(residual[-len(answer.ids) :].float().mean(0))

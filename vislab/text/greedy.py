@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from vislab.progress import slices
 from vislab.text.kv_cache import preallocate, with_fewest_moves
-from vislab.text.models import Answer, Ids, LanguageModel, shared_prefix
+from vislab.text.models import Answer, Ids, LanguageModel
 from vislab.text.passes import run
 
 BATCH_SIZE = 64
@@ -28,7 +28,7 @@ def greedy_answers(
 ) -> list[Answer]:
     """What `lm.decode` gives. A model that treats a pass's last token specially cannot `share_prefix`."""
     lm.require_fit(list(map(len, prompts)), max_new_tokens)
-    prefix = shared_prefix(prompts) if share_prefix else []
+    prefix = lm.shared_prefix(prompts) if share_prefix else []
     eos_ids = lm.eos_ids
     answers = []
     for batch in slices(len(prompts), BATCH_SIZE, "Answering"):

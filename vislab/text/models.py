@@ -36,13 +36,6 @@ def _common_length(first: Ids, second: Ids) -> int:
     return [*agrees, False].index(False)
 
 
-def shared_prefix(prompts: Sequence[Ids]) -> Ids:
-    """The common prefix of the prompts, short of their last token and of any steering token (id below 0)."""
-    columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
-    shared = takewhile(lambda column: len(set(column)) == 1 and column[0] >= 0, columns)
-    return [column[0] for column in shared]
-
-
 def _first_token_among(choices: Sequence[Ids | None], prompt_length: int) -> transformers.LogitsProcessorList:
     """Restrict the first new token of each row that has choices."""
 
@@ -166,6 +159,18 @@ class LanguageModel:
         ids[mask] = torch.tensor(list(chain.from_iterable(rows)), dtype=torch.int64)
         return ids.to(self.device), mask.long().to(self.device)
 
+    def shared_prefix(self, prompts: Sequence[Ids]) -> Ids:
+        """What all prompts begin with, short of their last token and of any steering token (id below 0).
+
+        Padding follows it, and would use up a sliding window. So only models with full attention share one.
+        """
+        layers = transformers.DynamicCache(config=self.model.config).layers
+        if any(type(layer) is not transformers.DynamicLayer for layer in layers):
+            return []
+        columns = zip(*(prompt[:-1] for prompt in prompts), strict=False)
+        shared = takewhile(lambda column: len(set(column)) == 1 and column[0] >= 0, columns)
+        return [column[0] for column in shared]
+
     @torch.no_grad()
     def prefix_cache(self, prefix: Ids, rows: int) -> Any:
         """The KV cache of so many rows that begin with this prefix, from one pass without gradients."""
@@ -181,7 +186,7 @@ class LanguageModel:
         `embed` maps ids to embeddings. With it, only the embeddings of ids below 0 are trained.
         """
         self.require_fit([len(prompt) + len(answer) for prompt, answer in zip(prompts, answers, strict=True)])
-        shared = shared_prefix(prompts) if embed else []
+        shared = self.shared_prefix(prompts) if embed else []
         rows = [[*prompt, *answer][len(shared) : -1] for prompt, answer in zip(prompts, answers, strict=True)]
         ids, mask = self.padded(rows)
         is_answer = self.padded(answers)[1].bool()

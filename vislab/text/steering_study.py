@@ -82,6 +82,7 @@ class Steering(Experiment):
         "unrepetitive_accuracy": f"Right answers with {LEAST_DISTINCT:.0%} or more distinct word bigrams.",
         "on_topic_accuracy": "Those of them that a sentence encoder finds nearest to their own question.",
         "distinct_bigrams": "The share of an answer's word bigrams that are no repeats.",
+        "cut_off": "Answers that had not ended at `max_new_tokens`. They fail on words and on sentences.",
         "order_variance": "The largest gap between two orders of a cell's behaviours.",
         "teacher_accuracy": "The same model, told in words.",
         "untold_accuracy": "The floor: the same model, told nothing.",
@@ -219,7 +220,10 @@ class Steering(Experiment):
             return Stage(
                 f"<{behaviour.name}>", [lessons, training], partial(self.learn_token, seed, behaviour)
             )
-        identity = [lessons, self.layer] if self.method == "caa" else [lessons, training, self.rank]
+        learning = (
+            {"layer": self.layer} if self.method == "caa" else {"training": training, "rank": self.rank}
+        )
+        identity = [lessons, learning]
         return Stage(
             f"{self.method} for {behaviour.name}", identity, partial(self.learn_change, seed, behaviour)
         )
@@ -302,6 +306,7 @@ class Steering(Experiment):
             on_topic = pd.Series(_topic_judge(self.topic_encoder).on_topic(prompts, texts))
             table["on_topic_accuracy"] = table.unrepetitive_accuracy & on_topic
         table["distinct_bigrams"] = table.output.map(distinct_bigrams)
+        table["cut_off"] = [not answer.finished for answer in answers]
         return table
 
     def rates(self, group: Group, by_order: list[pd.DataFrame]) -> dict[str, float]:
