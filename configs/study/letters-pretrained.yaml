@@ -4,11 +4,12 @@ description: >
 task: vislab.text.Letters
 base:
   model: HuggingFaceTB/SmolLM2-135M
+  preamble: Copy  # it has no start token
   length: 6
   lengths: [6, 8]
   columns: 8
   base_steps: 200
-  expert_steps: 150
+  expert_steps: 100
   batch_size: 8
   lr: 0.0002
   expert_lr: 0.0001
@@ -19,5 +20,5 @@ arms:
   expert-M: {experts: [M>B]}
   composed:
   task-arithmetic: {method: weights}
-seeds: [10, 11, 12]
+seeds: [13, 14, 15]
 compare: [composed > task-arithmetic]

@@ -52,6 +52,8 @@ class Letters(Experiment):
         expert_lr: An expert's.
         samples: Test strings of each length.
         dtype: With bfloat16, models train in mixed precision and are tested in bfloat16.
+        preamble: Text before each string, for a pretrained model that has no start token. Its first token is
+            an attention sink, and a letter there is copied badly.
     """
 
     metrics: ClassVar = {
@@ -60,7 +62,7 @@ class Letters(Experiment):
         UNDERTRAINED: "Runs in which a model, alone, is right on under 95% at the training length.",
     }
     levels: ClassVar = ("Training length", "Other lengths")
-    later_settings: ClassVar = ("dtype",)
+    later_settings: ClassVar = ("dtype", "preamble")
 
     rules: list[str] = field(default_factory=lambda: ["A>K", "M>B"])
     experts: list[str] | None = None
@@ -78,6 +80,7 @@ class Letters(Experiment):
     samples: int = 128
     _: KW_ONLY
     dtype: Dtype = "float32"
+    preamble: str = ""
 
     def inputs(self) -> dict[str, str]:
         counted = ("strings", "base_steps", "expert_steps", "batch_size", "lr", "expert_lr", "samples")
@@ -87,6 +90,7 @@ class Letters(Experiment):
                 re.fullmatch(r"[A-Z]>[A-Z](,[A-Z]>[A-Z])*", rule), f"Write the rule {rule!r} like A>K,C>D."
             )
         require_known("rule in experts", self.chosen, self.rules)
+        require(self.model or not self.preamble, "letters: a preamble needs a pretrained model to read it.")
         least = max(len(self.sources(self.rules)), 1)
         fit = self.lengths and all(least <= length <= self.columns for length in (self.length, *self.lengths))
         require(fit, f"letters: each length must be {least} to the number of columns, {self.columns}.")
@@ -112,7 +116,7 @@ class Letters(Experiment):
 
     def stage(self, seed: int, rule: str | None = None) -> Stage:
         names = ["model", "length", "columns", "strings", "base_steps", "batch_size", "lr", "dtype"]
-        identity = self.shaping(*names, *(["expert_steps", "expert_lr"] if rule else []))
+        identity = self.shaping(*names, "preamble", *(["expert_steps", "expert_lr"] if rule else []))
         return Stage(f"expert {rule}" if rule else "base", [seed, identity], partial(self.train, seed, rule))
 
     def stages(self, seed: int) -> list[list[Stage]]:
@@ -127,7 +131,7 @@ class Letters(Experiment):
         rules = [rule] if rule else []
         strings_seed = derive_seed("strings", seed, str(rule))
         fields = self.draw(self.strings, self.length, self.sources(rules), strings_seed)
-        pairs = [lm.encode_parts([_prompt(text), " " + " ".join(replaced(text, rules))]) for text in fields]
+        pairs = [lm.encode_parts([self.prompt(text), _spaced(replaced(text, rules))]) for text in fields]
         prompts = [prompt for prompt, _ in pairs]
         answers = [[*answer, lm.end] for _, answer in pairs]
 
@@ -188,8 +192,11 @@ class Letters(Experiment):
             right_by_model[rule or "the base"] = read_json(stage.folder() / "right.json")
         return right_by_model
 
+    def prompt(self, text: str) -> str:
+        return self.preamble + _spaced(text + "=")
+
     def outputs(self, lm: LanguageModel, fields: list[str]) -> list[str]:
-        texts = lm.complete(list(map(_prompt, fields)), self.columns + 1, batch_size=128)
+        texts = lm.complete(list(map(self.prompt, fields)), self.columns + 1, batch_size=128)
         return ["".join(text.split()) for text in texts]
 
 
@@ -197,5 +204,6 @@ def _correct(fields: list[str], outputs: list[str], rules: Sequence[str]) -> lis
     return [output == replaced(text, rules) for text, output in zip(fields, outputs, strict=True)]
 
 
-def _prompt(text: str) -> str:
-    return " " + " ".join(text + "=")
+def _spaced(text: str) -> str:
+    """With a space before each symbol, so that each is a token."""
+    return " " + " ".join(text)
