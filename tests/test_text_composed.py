@@ -9,7 +9,7 @@ from languages import PROMPTS, WORDS, read_lines, saved, tiny, write_lines
 from vislab.errors import VislabError
 from vislab.runtime import seeded
 from vislab.text import Composed, LanguageModel, Letters, task_arithmetic
-from vislab.text.letters import replaced
+from vislab.text.letters import BLANK, SYMBOLS, replaced
 from vislab.text.loading import revision
 from vislab.text.records import read_records
 
@@ -208,3 +208,21 @@ def test_a_task_runs_through_the_study_runner_and_composed_experts_do_both_jobs(
     assert "to run" not in vislab(*flags, "--dry-run")
     assert "holds another" in refused(*flags, "lr=0.1")
     assert "lenght" in refused(*flags, "lenght=3")
+
+
+def test_a_preamble_begins_every_prompt_in_training_and_testing(tmp_path, monkeypatch):
+    LanguageModel.small([*SYMBOLS, BLANK, "=", "Copy"], 16, 1, 16, 0).save(tmp_path)
+    texts = []
+    encode = LanguageModel.encode
+    monkeypatch.setattr(
+        LanguageModel, "encode", lambda lm, text, **how: texts.append(text) or encode(lm, text, **how)
+    )
+    sizes = {"length": 3, "lengths": [3], "columns": 3, "strings": 5, "base_steps": 1, "samples": 7}
+    task = Letters(model=str(tmp_path), experts=[], preamble="Copy", **sizes)
+    task.measure(0, tmp_path)
+    prompts = {text for text in texts if text.endswith("=")}
+    assert len(prompts) == 5 + 7
+    assert all(prompt.startswith("Copy ") for prompt in prompts)
+    assert task.stage(0).key != Letters(model=str(tmp_path), **sizes).stage(0).key
+    with pytest.raises(VislabError, match="needs a pretrained model"):
+        Letters(preamble="Copy").inputs()
