@@ -6,6 +6,7 @@ They learn from the same lessons as the tokens. A steered model then reads the q
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,10 @@ from vislab.text.tuning import optimise
 
 Change = dict[str, Tensor]
 """What a baseline has learned for one behaviour."""
+
+
+class _StopForward(Exception):
+    """Ends a forward pass whose later blocks are not needed."""
 
 
 @dataclass
@@ -87,13 +92,18 @@ class ActivationAddition(Baseline):
         """Over the positions that predict an answer, which are those to be steered, and then over answers."""
         lm = self.plain.lm
         residuals: list[Tensor] = []
+
+        def read_and_stop(_: nn.Module, inputs: tuple[Any, ...]) -> None:
+            residuals.append(inputs[0])
+            raise _StopForward
+
         means = []
-        block = self._block(lm.model)
-        with block.register_forward_pre_hook(lambda _, inputs: residuals.append(inputs[0])):
+        with self._block(lm.model).register_forward_pre_hook(read_and_stop):
             for batch in slices(len(prompts), 16, "Reading activations"):
                 pairs = zip(prompts[batch], answers[batch], strict=True)
                 ids, mask = lm.padded([prompt + answer.ids[:-1] for prompt, answer in pairs])
-                run(lm.model, ids, mask, keep=1)
+                with suppress(_StopForward):
+                    run(lm.model, ids, mask)
                 for residual, answer in zip(residuals.pop(), answers[batch], strict=True):
                     means.append(residual[-len(answer.ids) :].float().mean(0))
         return torch.stack(means).mean(0)

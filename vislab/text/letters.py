@@ -20,7 +20,7 @@ from vislab.storage import read_json, write_json
 from vislab.studies.experiments import UNDERTRAINED, Experiment, Outcome, Stage
 from vislab.text.composed import Composed, task_arithmetic
 from vislab.text.loading import Dtype, revision
-from vislab.text.models import LanguageModel
+from vislab.text.models import Ids, LanguageModel
 from vislab.text.tuning import optimise, random_rows, resumable
 
 SYMBOLS, BLANK = ascii_uppercase + "_", "."
@@ -131,9 +131,7 @@ class Letters(Experiment):
         rules = [rule] if rule else []
         strings_seed = derive_seed("strings", seed, str(rule))
         fields = self.draw(self.strings, self.length, self.sources(rules), strings_seed)
-        pairs = [lm.encode_parts([self.prompt(text), _spaced(replaced(text, rules))]) for text in fields]
-        prompts = [prompt for prompt, _ in pairs]
-        answers = [[*answer, lm.end] for _, answer in pairs]
+        prompts, answers = self.encoded(lm, fields, rules)
 
         def loss(step: int) -> torch.Tensor:
             rows = random_rows(self.batch_size, len(fields))
@@ -194,6 +192,11 @@ class Letters(Experiment):
 
     def prompt(self, text: str) -> str:
         return self.preamble + _spaced(text + "=")
+
+    def encoded(self, lm: LanguageModel, fields: list[str], rules: list[str]) -> tuple[list[Ids], list[Ids]]:
+        """The prompts, and their right answers with the end token."""
+        pairs = [lm.encode_parts([self.prompt(text), _spaced(replaced(text, rules))]) for text in fields]
+        return [prompt for prompt, _ in pairs], [[*answer, lm.end] for _, answer in pairs]
 
     def outputs(self, lm: LanguageModel, fields: list[str]) -> list[str]:
         texts = lm.complete(list(map(self.prompt, fields)), self.columns + 1, batch_size=128)
