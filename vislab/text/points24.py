@@ -48,14 +48,19 @@ class Puzzle(NamedTuple):
 
     def solved_by(self, formula: str) -> bool:
         """Whether it uses each card's value once, and no other number, and equals the target."""
-        if len(formula) > 200 or not re.fullmatch(r"[0-9+\-*() ]+", formula):
-            return False
-        used: list[int] = []
-        try:
-            result = _value(ast.parse(formula.strip(), mode="eval").body, used)
-        except (SyntaxError, KeyError, ValueError):
-            return False
-        return result == self.target and sorted(used) == sorted(self.values)
+        return read_formula(formula) == (self.target, sorted(self.values))
+
+
+def read_formula(formula: str) -> tuple[int | None, list[int]]:
+    """Its result, and its numbers in ascending order. What is no formula has neither."""
+    if len(formula) > 200 or not re.fullmatch(r"[0-9+\-*() ]+", formula):
+        return None, []
+    used: list[int] = []
+    try:
+        result = _value(ast.parse(formula.strip(), mode="eval").body, used)
+    except (SyntaxError, KeyError, ValueError):
+        return None, []
+    return result, sorted(used)
 
 
 def _value(node: ast.expr, used: list[int]) -> int:

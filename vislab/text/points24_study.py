@@ -67,6 +67,9 @@ class Points24(Experiment):
     def stages(self, seed: int) -> list[list[Stage]]:
         return []
 
+    def test_puzzles(self, seed: int, rule: tuple[bool, int]) -> list[Puzzle]:
+        return deal(self.samples, [rule], derive_seed("test", seed, *rule))
+
     def measure(self, seed: int, folder: Path) -> Outcome:
         if self.model:
             lm = LanguageModel.load(self.model, dtype="float32")
@@ -74,7 +77,7 @@ class Points24(Experiment):
             lm = LanguageModel.small(WORDS, self.width, self.depth, 64, seed)
         reasoner = Reasoner(lm)
         seen = [rule for rule in RULES if rule != (True, self.held_out)]
-        tests = {rule: deal(self.samples, [rule], derive_seed("test", seed, *rule)) for rule in RULES}
+        tests = {rule: self.test_puzzles(seed, rule) for rule in RULES}
         dealt = deal(self.puzzles, seen, derive_seed("train", seed), without=set().union(*tests.values()))
         records = [puzzle.record() for puzzle in dealt]
         budget = (self.steps, self.lr, self.batch_size)
