@@ -14,6 +14,7 @@ base:
   lr: 0.0002
   expert_lr: 0.0001
   samples: 100
+  dtype: bfloat16
 arms:
   base: {experts: []}
   expert-A: {experts: [A>K]}
