@@ -15,6 +15,7 @@ base:
   max_new_tokens: 56
   steps: 40
   and_steps: 40
+  dtype: bfloat16
 arms:  # lr, layer and strength are the best trials of `vislab study search/text/steering`
   instructions: {method: instructions}
   concatenation: {method: concatenation, lr: &token_lr 0.03}
