@@ -151,7 +151,8 @@ def test_the_study_never_trains_on_both_rules(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Reasoner, "train", lambda self, records, *budget, **_: trained.append((records, budget[1:]))
     )
-    call("study", "points24", "--out", tmp_path, "--seeds", 0, "--set", "puzzles=60", "samples=2", "width=16")
+    settings = ["puzzles=60", "samples=2", "width=16", "steps=30"]
+    call("study", "points24", "--out", tmp_path, "--seeds", 0, "--set", *settings)
     assert trained[0] == trained[1] == trained[2]
     assert {tuple(of["prompt"].split()[:2]) for of in trained[0][0]} == {
         ("plain", "24"),
@@ -162,7 +163,7 @@ def test_the_study_never_trains_on_both_rules(tmp_path, monkeypatch):
     assert set(results[results.level == 1].cell) == {"red=double,target=12"}
     assert set(results[results.metric == "undertrained"].value) == {1}
     page = (tmp_path / "report.html").read_text()
-    assert "Undertrained: cot after 8000 steps" in page
+    assert "Undertrained: cot after 30 steps" in page
     assert "cot (undertrained)" in page and page.count("inconclusive (undertrained)") == 4
 
 
