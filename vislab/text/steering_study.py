@@ -78,7 +78,7 @@ class Steering(Experiment):
     """
 
     metrics: ClassVar = {
-        "accuracy": "Answers that meet every constraint, on new prompts, as the mean over all orders.",
+        "accuracy": "Answers that meet every constraint, on new prompts, over the orders that were asked.",
         "unrepetitive_accuracy": f"Right answers with {LEAST_DISTINCT:.0%} or more distinct word bigrams.",
         "on_topic_accuracy": "Those of them that a sentence encoder finds nearest to their own question.",
         "distinct_bigrams": "The share of an answer's word bigrams that are no repeats.",
