@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from vislab.cli import main
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
-os.environ |= {"OMP_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
+os.environ["OMP_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).parents[1]
 TINY = {
@@ -29,11 +30,22 @@ TINY = {
 }
 TINY_FLAGS = [f"--{key}={json.dumps(value)}".replace('"cpu"', "cpu") for key, value in TINY.items()]
 TINY_SETTINGS = [flag.removeprefix("--") for flag in TINY_FLAGS]
+CACHES = (
+    *("VISLAB_CACHE", "XDG_CACHE_HOME", "HF_HOME", "MPLCONFIGDIR"),
+    *("TORCH_HOME", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"),
+)
+FOREIGN = ("HF_", "HUGGINGFACE_", "TRANSFORMERS_", "SLURM_", "PL_")
+"""Variables that name further caches, or that make Lightning take a test for a cluster's job."""
 
 
-@pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
-    os.environ["VISLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def pytest_configure(config):
+    """Give the tests and their subprocesses empty caches, before any library reads where its own is."""
+    scratch = tempfile.TemporaryDirectory(prefix="vislab-caches-", ignore_cleanup_errors=True)
+    config.add_cleanup(scratch.cleanup)
+    for name in list(os.environ):
+        if name.startswith(FOREIGN):
+            del os.environ[name]
+    os.environ |= {name: str(Path(scratch.name, name)) for name in CACHES} | {"HF_HUB_OFFLINE": "1"}
 
 
 def call(*args):

@@ -113,7 +113,7 @@ def test_hooks_reach_a_call_of_the_users_own_and_a_users_probe_runs():
     with hooked(adapter, {"blocks.1.attention.heads": lambda x: x.index_fill(1, torch.tensor([1]), 0)}):
         assert flow() == pytest.approx([-1, 0, 0], abs=0.01)
     assert flow() == pytest.approx([-1, -1, 0], abs=0.01)
-    probe = runpy.run_path(ROOT / "examples" / "own_probe.py")["EffectiveRank"](n=2, noise=0, layers=[0])
+    probe = runpy.run_path(str(ROOT / "examples" / "own_probe.py"))["EffectiveRank"](n=2, noise=0, layers=[0])
     assert result_of(probe, adapter)["ranks"] == pytest.approx([3])  # the three channels
 
 

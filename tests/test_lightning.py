@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import runpy
 import warnings
 from functools import partial
@@ -169,7 +170,10 @@ def test_mistakes_in_a_plain_trainer_are_named():
         trainer(max_steps=-1).fit(module(optimizer=Optimizer(cooldown=0.5)), datamodule=data())
 
 
-def test_the_example_script_stops_early(monkeypatch, capsys):
+def test_the_example_script_stops_early(monkeypatch, capsys, tmp_path):
+    (tmp_path / "srun").touch(0o755)  # as on a cluster, where Lightning then reads sys.argv
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
     class Tiny(TrainGenerator):
         def __init__(self, objective: Denoising, tokenizer_config=None, **arguments):
             evaluation = Evaluation(samples=1, judge_steps=3)
@@ -180,7 +184,7 @@ def test_the_example_script_stops_early(monkeypatch, capsys):
     monkeypatch.setattr("vislab.training.TrainGenerator", Tiny, raising=False)
     monkeypatch.setattr("vislab.training.DataModule", data, raising=False)
     monkeypatch.setattr("lightning.Trainer", lambda **given: trainer(**given | {"val_check_interval": 2}))
-    names = runpy.run_path(ROOT / "examples" / "own_trainer.py")
+    names = runpy.run_path(str(ROOT / "examples" / "own_trainer.py"))
     assert 6 <= names["trainer"].global_step < 100
     assert "Stopped at step" in capsys.readouterr().out
 

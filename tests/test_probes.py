@@ -156,7 +156,7 @@ def test_mistakes_are_named(flags, message, trained, refused, tmp_path):
 
 @pytest.mark.parametrize("script", sorted((ROOT / "probes").glob("*.py")), ids=lambda path: path.stem)
 def test_the_scripts_run(script, trained, tmp_path, capsys):
-    runpy.run_path(script)["main"](str(tmp_path), str(trained))
+    runpy.run_path(str(script))["main"](str(tmp_path), str(trained))
     assert str(trained) in capsys.readouterr().out
     assert list(tmp_path.rglob(f"{script.stem}.json"))
 

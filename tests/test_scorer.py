@@ -358,7 +358,7 @@ def test_a_study_of_outside_models_waits_its_turn_and_keeps_its_judges(scorer, t
 def test_the_notebook_and_the_unet_join_a_study(study):
     options = {"per_cell": 20}
     execute(ROOT / "examples" / "score_your_model.ipynb", STUDY=study, DATA=options, STEPS=2, SEEDS=[0])
-    train = runpy.run_path(ROOT / "examples" / "diffusers_unet.py")["train"]
+    train = runpy.run_path(str(ROOT / "examples" / "diffusers_unet.py"))["train"]
     train.__globals__.update(
         load_dataset=partial(load_dataset, **options),
         load_scorer=partial(load_scorer, **options),

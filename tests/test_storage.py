@@ -1,6 +1,10 @@
 import errno
+import os
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -10,6 +14,18 @@ from vislab.config.classes import import_class
 from vislab.errors import MachineFault, VislabError
 from vislab.runtime import load_tensors, seeded
 from vislab.storage import atomic, cached, exclusive, remembered
+
+
+def test_the_tests_and_their_subprocesses_use_caches_of_their_own():
+    import matplotlib
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    script = "from huggingface_hub.constants import HF_HUB_CACHE; print(HF_HUB_CACHE)"
+    in_subprocess = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    scratch = Path(os.environ["VISLAB_CACHE"]).parent
+    assert scratch.name.startswith("vislab-caches-")
+    for cache in (HF_HUB_CACHE, in_subprocess, torch.hub.get_dir(), matplotlib.get_cachedir()):
+        assert Path(cache).resolve().is_relative_to(scratch.resolve())
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
