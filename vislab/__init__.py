@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from vislab.runs.loading import load_run
 
 __all__ = ["load_run"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:
