@@ -36,7 +36,7 @@ def _traits(run: Run) -> dict[str, object]:
     return {
         "tokenizers": f"{shape}, weights {unscaled_fingerprint(tokenizer)[:8]}",
         "objectives": type(objective).__name__,
-        "heads": type(head).__name__,
+        "heads": head and head.name,
         "noise schedules": diffusion and diffusion.prediction,
         "latent scales, as they trained on different images": diffusion and scale[:8],
         "devices": run.device,
@@ -80,7 +80,7 @@ def _require_composable(used: Sequence[Request], sampling: Sampling) -> None:
     if head and len(used) > 1:
         one_model = len({request.run for request in used}) == 1
         composable = head.composes if one_model else isinstance(head, Composable)
-        require(composable, f"The head {type(head).__name__} cannot add up these terms' predictions.")
+        require(composable, f"The head {head.name} cannot add up these terms' predictions.")
 
 
 def composed_tokens(

@@ -22,6 +22,11 @@ class Head(Configurable, nn.Module, ABC):
     composes = True
     """Whether `sample` applies `terms`, which guidance needs."""
 
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return type(self).__name__
+
     @abstractmethod
     def build(self, space: TokenSpace, width: int) -> None:
         """Make the layers, for hidden vectors of that width."""
@@ -43,6 +48,9 @@ class Head(Configurable, nn.Module, ABC):
 class Composable(Head):
     """A head that predicts and samples in separate steps, so that several models' predictions can add up."""
 
+    draws_ids = False
+    """If so, product codes get a copy of the head for each of their groups."""
+
     @abstractmethod
     def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
         """Logits, or a denoiser's output for these inputs."""
@@ -61,6 +69,8 @@ class Composable(Head):
 
 class Categorical(Composable):
     """A softmax over the codebook, which knows nothing of how codes relate."""
+
+    draws_ids = True
 
     def build(self, space: TokenSpace, width: int) -> None:
         self.logits = zero_linear(width, len(space.codes("A categorical head")))

@@ -17,6 +17,7 @@ from vislab.tokenizers.base import Tokens, TokenSpace
 class PerDimension(Composable):
     """A softmax over the levels of each dimension. Given the hidden vector, dimensions are independent."""
 
+    draws_ids = True
     levels: Tensor
     place_values: Tensor
 

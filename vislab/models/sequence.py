@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
 
 from torch import Tensor, nn
 
@@ -12,25 +11,29 @@ from vislab.models.composition import added
 from vislab.models.experts import Expert
 from vislab.models.heads import Categorical, Composable, Head
 from vislab.models.objective import ComposableObjective
+from vislab.models.product_codes import Chain, Reads, SummedEmbedding
 from vislab.models.sampling import Noise, Sampling
 from vislab.tokenizers.base import Tokens, TokenSpace
-
-Reads = Literal["ids", "vectors"]
 
 
 class TokenObjective(ComposableObjective):
     def __init__(self, head: Head | None, reads: Reads) -> None:
         super().__init__()
-        self.head, self.reads = head or Categorical(), reads
+        self.head: Head = head or Categorical()
+        self.reads = reads
 
     def build(self, space: TokenSpace, backbone: Backbone) -> None:
         self.space = space
-        self.embed: nn.Embedding | nn.Linear
-        if self.reads == "ids":
+        self.embed: nn.Module
+        if self.reads == "vectors":
+            self.embed = nn.Linear(space.dim, backbone.width)
+        elif space.group_dims:
+            self.embed = SummedEmbedding(space, backbone.width)
+        else:
             self.embed = nn.Embedding(len(space.codes("A model that reads ids")), backbone.width)
             nn.init.normal_(self.embed.weight, std=0.02)
-        else:
-            self.embed = nn.Linear(space.dim, backbone.width)
+        if space.group_dims and isinstance(self.head, Composable) and self.head.draws_ids:
+            self.head = Chain(self.head, self.reads)
         self.head.build(space, backbone.width)
 
     def read(self, tokens: Tokens) -> Tensor:
@@ -59,7 +62,7 @@ class TokenObjective(ComposableObjective):
         return self.head.draw(added(parts), positions.shape[1], noise, temperature)
 
     def check(self, sampling: Sampling) -> None:
-        name = type(self.head).__name__
+        name = self.head.name
         require(
             sampling.order == "random" or self.head.has_confidence,
             f"The head {name} gives no confidence. Sample it in random order.",

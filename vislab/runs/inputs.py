@@ -50,11 +50,11 @@ def cached_tokens(tokenizer: Tokenizer, spec: object, data: Data, rows: Rows) ->
                     id_file.write(ids.cpu().numpy().tobytes())
 
     def mapped(name: str, kind: type, *shape: int) -> torch.Tensor:
-        return torch.from_numpy(np.memmap(folder / name, kind, "c", shape=(len(rows), space.length, *shape)))
+        return torch.from_numpy(np.memmap(folder / name, kind, "c", shape=(len(rows), *shape)))
 
     folder = cached("tokens", _key(tokenizer, spec, data, rows.tolist(), "mapped"), build)
-    vectors = mapped("vectors", np.float32, space.dim)
-    return Tokens(vectors, None if space.codebook is None else mapped("ids", np.int64))
+    vectors = mapped("vectors", np.float32, space.length, space.dim)
+    return Tokens(vectors, None if space.codebook is None else mapped("ids", np.int64, *space.id_shape))
 
 
 def ceilings(tokenizer: Tokenizer, spec: object, data: Data, jury: Jury) -> list[Score]:

@@ -2,6 +2,7 @@
 
 from vislab.tokenizers.autoencoders import FSQ, VAE, VQ, LocalFSQ
 from vislab.tokenizers.base import Tokenizer
+from vislab.tokenizers.patches import Patches
 from vislab.tokenizers.pixels import Pixels
 from vislab.tokenizers.posed import Posed
 from vislab.tokenizers.pretrained import Pretrained
@@ -13,6 +14,7 @@ __all__ = [
     "VQ",
     "LocalFSQ",
     "Matte",
+    "Patches",
     "PerChannel",
     "Pixels",
     "Posed",

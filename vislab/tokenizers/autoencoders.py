@@ -13,9 +13,7 @@ from torch.nn import functional as F
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit
 from vislab.runtime import autocast
-from vislab.tokenizers.base import Tokenizer
-
-MAX_CODES = 2**16
+from vislab.tokenizers.base import MAX_CODES, Tokenizer, require_whole_patches
 
 
 def _channels_last(x: Tensor) -> Tensor:
@@ -35,10 +33,7 @@ class Autoencoder(Tokenizer):
         self.dim, self.patch, self.width = dim, patch, width
 
     def build(self, image_size: int) -> None:
-        require(
-            image_size % self.patch == 0,
-            f"image_size {image_size} is not a multiple of the tokenizer's patch, {self.patch}.",
-        )
+        require_whole_patches(image_size, self.patch)
         self.make_layers()
         super().build(image_size)
 

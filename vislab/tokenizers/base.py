@@ -12,6 +12,7 @@ from vislab.config.specs import Configurable
 from vislab.errors import VislabError, require
 from vislab.runtime import autocast
 
+MAX_CODES = 2**16
 NOT_FINITE = "A sample is not finite. Lower the guidance or the learning rate."
 
 
@@ -21,7 +22,7 @@ class Tokens(NamedTuple):
     vectors: Tensor
     """(..., dim), standardised."""
     ids: Tensor | None
-    """(...), or None if the tokenizer does not quantise."""
+    """(...), or (..., groups) for product codes, or None if the tokenizer does not quantise."""
 
     def at(self, index: Any) -> "Tokens":
         return Tokens(self.vectors[index], None if self.ids is None else self.ids[index])
@@ -36,6 +37,18 @@ def nearest_codes(vectors: Tensor, codebook: Tensor) -> Tensor:
     return torch.cat(nearest).view(vectors.shape[:-1])
 
 
+def median_color(images: Tensor) -> Tensor:
+    """(3, 1, 1): the colour of a plain background."""
+    return images.transpose(0, 1).flatten(1).median(1).values[:, None, None]
+
+
+def require_whole_patches(image_size: int, patch: int) -> None:
+    require(
+        image_size % patch == 0,
+        f"image_size {image_size} is not a multiple of the tokenizer's patch, {patch}.",
+    )
+
+
 class TokenSpace(nn.Module):
     """What a generator must know of a tokenizer.
 
@@ -44,6 +57,8 @@ class TokenSpace(nn.Module):
         dim: Length of a token's vector.
         codebook: (codes, dim), the vector of each id, or None for continuous tokens.
         levels: The number of values in each dimension, if the codebook is such a lattice.
+        group_dims: For product codes, the lengths of the pieces into which a vector is cut. Each piece has
+            an id of its own, which picks a row of that piece's columns of the codebook.
     """
 
     codebook: Tensor | None
@@ -54,17 +69,36 @@ class TokenSpace(nn.Module):
         dim: int,
         codebook: Tensor | None = None,
         levels: tuple[int, ...] | None = None,
+        group_dims: tuple[int, ...] | None = None,
     ) -> None:
         super().__init__()
-        self.grid, self.dim, self.levels = grid, dim, levels
+        self.grid, self.dim, self.levels, self.group_dims = grid, dim, levels, group_dims
         self.length = math.prod(grid)
         self.register_buffer("codebook", codebook, persistent=False)
 
-    def codes(self, needed_by: str) -> Tensor:
-        """The codebook. For continuous tokens, an error that names `needed_by`."""
+    @property
+    def id_shape(self) -> tuple[int, ...]:
+        """Of the ids of one image or clip."""
+        return (self.length, len(self.group_dims)) if self.group_dims else (self.length,)
+
+    def _codebook(self, needed_by: str) -> Tensor:
         if self.codebook is None:
-            raise VislabError(f"{needed_by} needs discrete tokens. Use a tokenizer such as matte, fsq or vq.")
+            raise VislabError(f"{needed_by} needs discrete tokens. Use a tokenizer such as patches or vq.")
         return self.codebook
+
+    def codes(self, needed_by: str) -> Tensor:
+        """The codebook. Unless each token is one code, an error that names `needed_by`."""
+        require(
+            not self.group_dims,
+            f"{needed_by} needs one code for each token, and this tokenizer has product codes. "
+            "Use a tokenizer such as vq or fsq.",
+        )
+        return self._codebook(needed_by)
+
+    def groups(self, needed_by: str) -> list["TokenSpace"]:
+        """The space of each piece of a product code. A token of one code is one piece."""
+        codebooks = self._codebook(needed_by).split(self.group_dims or self.dim, dim=1)
+        return [TokenSpace(self.grid, codebook.shape[1], codebook) for codebook in codebooks]
 
     def complete(self, drawn: Tensor) -> Tokens:
         """Vectors and ids, given either. With a codebook, vectors are quantised to the nearest code."""
@@ -72,8 +106,20 @@ class TokenSpace(nn.Module):
             require(drawn.isfinite().all(), NOT_FINITE)
             if self.codebook is None:
                 return Tokens(drawn.float(), None)
-            drawn = nearest_codes(drawn, self.codebook)
-        return Tokens(self.codes("Decoding ids")[drawn], drawn)
+            drawn = self._nearest(drawn, self.codebook)
+        codebook = self._codebook("Decoding ids")
+        if not self.group_dims:
+            return Tokens(codebook[drawn], drawn)
+        pairs = zip(codebook.split(self.group_dims, dim=1), drawn.unbind(-1), strict=True)
+        return Tokens(torch.cat([codes[ids] for codes, ids in pairs], dim=-1), drawn)
+
+    def _nearest(self, vectors: Tensor, codebook: Tensor) -> Tensor:
+        if not self.group_dims:
+            return nearest_codes(vectors, codebook)
+        pairs = zip(
+            vectors.split(self.group_dims, dim=-1), codebook.split(self.group_dims, dim=1), strict=True
+        )
+        return torch.stack([nearest_codes(piece, codes) for piece, codes in pairs], dim=-1)
 
 
 class Tokenizer(Configurable, nn.Module, ABC):
@@ -82,7 +128,11 @@ class Tokenizer(Configurable, nn.Module, ABC):
     A clip goes through frame by frame, so any tokenizer of images serves.
     """
 
+    builds_in: str | None = None
+    """What a specialised tokenizer assumes of the pictures, in a sentence for the report."""
     levels: tuple[int, ...] | None = None
+    group_dims: tuple[int, ...] | None = None
+    """For product codes, as in `TokenSpace`."""
     architecture: dict[str, Any] | None = None
     """What `build` fetched besides weights. It is stored with them, and set again before `build`."""
     mean: Tensor
@@ -143,7 +193,7 @@ class Tokenizer(Configurable, nn.Module, ABC):
     def space(self) -> TokenSpace:
         codebook = self.codebook()
         scaled = None if codebook is None else (codebook.detach() - self.mean) / self.std
-        return TokenSpace(self.grid, len(self.mean), scaled, self.levels)
+        return TokenSpace(self.grid, len(self.mean), scaled, self.levels, self.group_dims)
 
     @torch.no_grad()
     def encode_raw(self, images: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit
-from vislab.tokenizers.base import Tokenizer
+from vislab.tokenizers.base import Tokenizer, median_color
 
 WINDOW = 2.5  # half the side of the object's frame, in spreads; a triangle's corners lie at 2
 SIDE = 16  # points along that frame
@@ -36,6 +36,7 @@ class Posed(Tokenizer):
         width: Neurons in each hidden layer.
     """
 
+    builds_in = "It assumes one flat object on a plain background, and measures its place, size and colour."
     background: Tensor
 
     def __init__(self, *, dim: int = 4, noise: float = 0.5, width: int = 128) -> None:
@@ -66,8 +67,7 @@ class Posed(Tokenizer):
         super().build(image_size)
 
     def fit_statistics(self, images: Tensor) -> None:
-        median_color = images.transpose(0, 1).flatten(1).median(1).values
-        self.background.copy_(median_color[:, None, None])
+        self.background.copy_(median_color(images))
 
     def matte(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The ink's coverage (batch, 1, size, size), and its colour (batch, 3, 1, 1)."""

@@ -4,8 +4,6 @@ Both learn geometry with one autoencoder of grey images. So a change of colour m
 shape in the same way, which a generator that saw one blue shape can carry over to another.
 """
 
-import warnings
-from abc import abstractmethod
 from typing import Literal
 
 import torch
@@ -15,21 +13,12 @@ from torch.nn import functional as F
 
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit
-from vislab.tokenizers.autoencoders import MAX_CODES
-from vislab.tokenizers.base import Tokenizer, nearest_codes
+from vislab.runtime import send
+from vislab.tokenizers.base import median_color, require_whole_patches
+from vislab.tokenizers.clustered import Clustered, equal_groups, kmeans
+from vislab.tokenizers.outlines import random_outlines
 
 INK_FALLOFF = 3.0  # in nats for each token of distance
-
-
-def kmeans(vectors: Tensor, count: int) -> Tensor:
-    """`count` cluster centres. With fewer distinct vectors, some centres repeat."""
-    from sklearn.cluster import KMeans
-    from sklearn.exceptions import ConvergenceWarning
-
-    model = KMeans(min(count, len(vectors)), n_init=1, max_iter=20, random_state=0)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        centres = torch.from_numpy(model.fit(vectors.numpy()).cluster_centers_)
-    return centres[torch.arange(count) % len(centres)]
 
 
 class GreyAutoencoder(nn.Module):
@@ -61,22 +50,20 @@ class GreyAutoencoder(nn.Module):
         return self.decoder(latents.contiguous(memory_format=torch.channels_last)).float()
 
 
-class Separated(Tokenizer):
-    """Continuous tokens, or with `codes` discrete ones: the same latents, quantised by k-means."""
+class Separated(Clustered):
+    """A grey autoencoder, and the colour of the background."""
 
     background: Tensor
-    centres: Tensor
 
     def __init__(
         self, dim: int, codes: int | None, noise: float, patch: int | None, width: int, overlap: int
     ) -> None:
-        super().__init__()
+        super().__init__(codes)
         name = type(self).__name__
         require_positive(name, dim=dim, patch=patch)
         require(width >= 2, f"{name}: width must be at least 2, but is {width}.")
         require(noise >= 0 and overlap >= 0, f"{name}: noise and overlap start at 0.")
-        require(codes is None or 2 <= codes <= MAX_CODES, f"{name}: codes must be 2 to {MAX_CODES}, or null.")
-        self.dim, self.codes, self.noise = dim, codes, noise
+        self.dim, self.noise = dim, noise
         self.given_patch, self.width, self.overlap = patch, width, overlap
 
     def build(self, image_size: int) -> None:
@@ -84,52 +71,16 @@ class Separated(Tokenizer):
         self.patch = self.given_patch or image_size // 2
         window = self.patch + 2 * self.overlap
         check_limit("weights", self.width * (self.width + 9 * self.dim + 2 * window**2), type(self).__name__)
-        require(
-            image_size % self.patch == 0,
-            f"image_size {image_size} is not a multiple of the tokenizer's patch, {self.patch}.",
-        )
+        require_whole_patches(image_size, self.patch)
         self.grey = GreyAutoencoder(self.dim, self.patch, self.width, self.overlap, self.noise)
         self.register_buffer("background", torch.ones(3, 1, 1))
-        if self.codes:
-            dim = self.eval().separate(torch.zeros(1, 3, image_size, image_size)).shape[1]
-            self.register_buffer("centres", torch.randn(self.codes, dim))
         super().build(image_size)
 
-    @abstractmethod
-    def separate(self, images: Tensor) -> Tensor:
-        """The latents before quantisation."""
-
     def fit_statistics(self, images: Tensor) -> None:
-        median_color = images.transpose(0, 1).flatten(1).median(1).values
-        self.background.copy_(median_color[:, None, None])
-
-    @torch.no_grad()
-    def fit_codebook(self, images: Tensor) -> None:
-        if self.codes:
-            latents = torch.cat([self.separate(batch) for batch in images.split(256)])
-            vectors = rearrange(latents, "b d h w -> (b h w) d").cpu()
-            self.centres.copy_(self.cluster(vectors))
-
-    def cluster(self, vectors: Tensor) -> Tensor:
-        return kmeans(vectors, len(self.centres))
-
-    def codebook(self) -> Tensor | None:
-        return self.centres if self.codes else None
-
-    def to_latents(self, images: Tensor) -> Tensor:
-        latents = self.separate(images)
-        if not self.codes:
-            return latents
-        ids = nearest_codes(latents.movedim(1, -1), self.centres)
-        return self.centres[ids].movedim(-1, 1)
-
-    def fit_scale(self, raw: Tensor) -> None:
-        """One scale for all dimensions, which preserves the distances that the decoder and k-means saw."""
-        super().fit_scale(raw)
-        self.std.fill_(self.std.square().mean().sqrt())
+        self.background.copy_(median_color(images))
 
     def loss(self, images: Tensor) -> Tensor:
-        return F.mse_loss(self.from_latents(self.separate(images)), images).sqrt()
+        return F.mse_loss(self.from_latents(self.unquantised(images)), images).sqrt()
 
 
 class PerChannel(Separated):
@@ -144,6 +95,8 @@ class PerChannel(Separated):
         overlap: Pixels that the encoder sees beyond its patch, on each side.
     """
 
+    builds_in = "It assumes a plain background, and codes red, green and blue apart, with the same weights."
+
     def __init__(
         self,
         *,
@@ -156,7 +109,7 @@ class PerChannel(Separated):
     ) -> None:
         super().__init__(dim, codes, noise, patch, width, overlap)
 
-    def separate(self, images: Tensor) -> Tensor:
+    def unquantised(self, images: Tensor) -> Tensor:
         channels = rearrange(images - self.background, "b c h w -> (b c) 1 h w")
         return rearrange(self.grey.encode(channels), "(b c) d h w -> b (c d) h w", c=3)
 
@@ -181,9 +134,15 @@ class Matte(Separated):
             for each image by the length of its outline, so that small shapes weigh as much as large ones.
         color_scale: Multiplies the three numbers of colour, and so their weight in a generator's loss and
             in the choice of a code.
-        colors: The codebook is every pair of one of so many colours and one code of coverage, so that a
-            token snaps to each on its own. With null, k-means clusters whole tokens.
+        colors: The number of colours to which a token's colour snaps, apart from its coverage. With null,
+            k-means clusters whole tokens, or with `groups` finds as many colours as `codes`.
+        groups: Product codes: the coverage is cut into so many pieces, each with `codes` codes of its own,
+            and the colour is one more. With null, a token is one code.
+        made_up: The share of its training images that are replaced by random blobs and polygons, so that it
+            can code outlines that no seen cell has.
     """
+
+    builds_in = "It assumes flat ink on a plain background, and keeps colour apart from outline."
 
     def __init__(
         self,
@@ -197,21 +156,46 @@ class Matte(Separated):
         criterion: Literal["squared-error", "cross-entropy"] = "cross-entropy",
         color_scale: float = 1.0,
         colors: int | None = 16,
+        groups: int | None = None,
+        made_up: float = 0.0,
     ) -> None:
         super().__init__(dim, codes, noise, patch, width, overlap)
         require_positive("Matte", color_scale=color_scale, colors=colors)
         require((codes or 0) % (colors or 1) == 0, f"Matte: codes must be a multiple of colors, {colors}.")
-        self.colors = colors
+        require(0 <= made_up <= 1, f"Matte: made_up must be 0 to 1, but is {made_up}.")
+        require(
+            not made_up or criterion == "cross-entropy",
+            "Matte: the criterion squared-error trains on the dataset's images alone, so set made_up to 0.",
+        )
+        if coverage_dims := equal_groups("Matte", dim, groups, codes):
+            self.group_dims = (*coverage_dims, 3)
+        self.colors, self.made_up = colors, made_up
         self.criterion, self.color_scale = criterion, color_scale
 
     def cluster(self, vectors: Tensor) -> Tensor:
         if self.colors is None:
             return super().cluster(vectors)
+        if self.group_dims:
+            centres = super().cluster(vectors)
+            centres[:, -3:] = kmeans(vectors[:, -3:], self.colors).repeat(len(centres) // self.colors, 1)
+            return centres
         coverages = kmeans(vectors[:, :-3], len(self.centres) // self.colors)
         colors = kmeans(vectors[:, -3:], self.colors)
         return torch.cat(
             [coverages.repeat_interleave(len(colors), 0), colors.repeat(len(coverages), 1)], dim=1
         )
+
+    def codebook_sample(self, images: Tensor) -> Tensor:
+        coverage, colors = self.matte(images)
+        return self.latents_of(self.with_made_up(coverage), colors)
+
+    def with_made_up(self, coverage: Tensor) -> Tensor:
+        """A batch of coverages, of which the first are replaced by random outlines."""
+        count = round(self.made_up * len(coverage))
+        if not count:
+            return coverage
+        outlines = random_outlines(count, coverage.shape[-1])
+        return torch.cat([send(outlines, coverage.device), coverage[count:]])
 
     def ink_colors(self, ink: Tensor) -> Tensor:
         """The colour of the strongest ink in each patch. An empty patch takes that of the nearest ink."""
@@ -233,8 +217,10 @@ class Matte(Separated):
         coverage = (ink * full).sum(1, keepdim=True) / (full.square().sum(1, keepdim=True) + 1e-3)
         return coverage, colors
 
-    def separate(self, images: Tensor) -> Tensor:
-        coverage, colors = self.matte(images)
+    def unquantised(self, images: Tensor) -> Tensor:
+        return self.latents_of(*self.matte(images))
+
+    def latents_of(self, coverage: Tensor, colors: Tensor) -> Tensor:
         return torch.cat([self.grey.encode(coverage), colors * self.color_scale], dim=1)
 
     def from_latents(self, latents: Tensor) -> Tensor:
@@ -244,7 +230,7 @@ class Matte(Separated):
     def loss(self, images: Tensor) -> Tensor:
         if self.criterion == "squared-error":
             return super().loss(images)
-        coverage, _ = self.matte(images)
+        coverage = self.with_made_up(self.matte(images)[0])
         logits = self.grey.decode(self.grey.encode(coverage))
         target = coverage.float().clamp(0, 1)
         errors = F.binary_cross_entropy_with_logits(logits, target, reduction="none").mean((1, 2, 3))

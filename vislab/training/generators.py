@@ -228,7 +228,7 @@ class TrainGenerator(Trainable):
         self.job, self.rows = job, job.data.rows("train", levels=[0])
         tokenizer = self.run.tokenizer
         self.tokens = self.training_tokens(tokenizer, job)
-        self.codebook: Any = tokenizer.cpu().space().codebook
+        self.look_up = tokenizer.cpu().space().complete
         self.scale = (tokenizer.mean.clone(), tokenizer.std.clone())
         self.conditions = inputs.conditions(job.data.source.table, self.rows)
         callbacks = getattr(self.trainer, "callbacks", [])
@@ -318,7 +318,7 @@ class TrainGenerator(Trainable):
 
     def examples(self, positions: Rows) -> tuple[Tokens, Condition]:
         (raw, ids), (mean, std) = self.tokens.at(positions), self.scale
-        tokens = Tokens((raw - mean) / std if ids is None else self.codebook[ids], ids)
+        tokens = Tokens((raw - mean) / std, None) if ids is None else self.look_up(ids)
         return tokens, Condition(*(part[positions] for part in self.conditions))
 
     def losses(self, examples: tuple[Tokens, Condition]) -> dict[str, Tensor]:
