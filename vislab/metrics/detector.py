@@ -11,7 +11,7 @@ from torch import Tensor
 from vislab.datasets.objects2d import GRID, SIDE, counts_of
 from vislab.datasets.scenes import SceneFormat
 from vislab.errors import require, require_known
-from vislab.metrics.geometric import GeometricJudge
+from vislab.metrics.geometric import ANY_INK, GeometricJudge
 from vislab.metrics.judge import Judge, Reading
 from vislab.models.sampling import Noise
 from vislab.splits import FactorSpace
@@ -33,7 +33,7 @@ class Detector(Judge):
         return cls(counts_of(space))
 
     def read(self, images: Tensor) -> Reading:
-        single = GeometricJudge(self.misfit)
+        single = GeometricJudge(self.misfit, **ANY_INK)
         tiles = rearrange(images, "n c (y h) (x w) -> n (y x) c h w", y=SIDE, x=SIDE)
         taken = (1 - tiles).amax((2, 3, 4)) > single.least_ink
         layout = torch.zeros_like(taken, dtype=torch.int64)

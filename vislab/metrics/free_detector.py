@@ -13,7 +13,7 @@ from vislab.datasets.objects2d_free import FREE, SLOTS, TILE, FreeObjects2D, pac
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Source
 from vislab.metrics.detector import Detector
-from vislab.metrics.geometric import GeometricJudge
+from vislab.metrics.geometric import ANY_INK, GeometricJudge
 from vislab.metrics.judge import Reading
 from vislab.storage import fingerprint
 
@@ -54,7 +54,7 @@ class FreeDetector(Detector):
     scenes: ClassVar[SceneFormat] = FREE
 
     def read(self, images: Tensor) -> Reading:
-        single = GeometricJudge(self.misfit)
+        single = GeometricJudge(self.misfit, **ANY_INK)
         by_image = [blots(image, single.least_ink) for image in images]
         taken = torch.arange(MOST) < torch.tensor([len(found) for found in by_image])[:, None]
         layout = torch.zeros_like(taken, dtype=torch.int64)

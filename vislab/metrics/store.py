@@ -16,7 +16,7 @@ from vislab.metrics.clips import ClipJudge
 from vislab.metrics.detector import Detector
 from vislab.metrics.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.free_detector import FreeDetector, has_free_coordinates
-from vislab.metrics.geometric import GeometricJudge
+from vislab.metrics.geometric import ANY_INK, GeometricJudge
 from vislab.metrics.judge import Judge
 from vislab.metrics.learned import LearnedJudge, train_judge
 from vislab.metrics.linear import LinearJudge, train_linear_judge
@@ -27,7 +27,7 @@ from vislab.storage import cached, file_digest, fingerprint, read_json
 from vislab.user_code import code_of
 
 JUDGE_STEPS = 1500
-RECIPE = 1  # raise it whenever a judge's training or thresholds change, so that caches are rebuilt
+RECIPE = 2  # raise it whenever a judge's training or thresholds change, so that caches are rebuilt
 
 
 def encoder_for(source: Source, name: str | None, size: int | None) -> Encoder | None:
@@ -49,14 +49,20 @@ def detector_of(source: Source) -> type[Detector] | None:
     return FreeDetector if has_free_coordinates(source) else Detector
 
 
-def judges_key(source: Source, steps: int, encoder: Encoder | None) -> str:
+def learned_steps(source: Source, steps: int | None) -> int | None:
+    """How long the learned judge trains. Beside the geometric judge, it trains only if `steps` is set."""
+    return steps or (None if _generated(source) else JUDGE_STEPS)
+
+
+def judges_key(source: Source, steps: int | None, encoder: Encoder | None) -> str:
+    steps = learned_steps(source, steps)
     linear = [encoder.record] if encoder and source.photographs else []
     pixel_probe = ["pixel probe"] if _generated(source) else []
     partners = ["partners"] if source.partners else []
     return fingerprint(RECIPE, source.fingerprint, steps, *linear, *pixel_probe, *partners, *code_of(source))
 
 
-def cached_judges(source: Source, steps: int = JUDGE_STEPS, encoder: Encoder | None = None) -> Path:
+def cached_judges(source: Source, steps: int | None = None, encoder: Encoder | None = None) -> Path:
     """The file that holds the judges of a dataset."""
 
     def build(folder: Path) -> None:
@@ -64,15 +70,12 @@ def cached_judges(source: Source, steps: int = JUDGE_STEPS, encoder: Encoder | N
         if detector := detector_of(source):
             key = "free_detector" if detector is FreeDetector else "detector"
             return save_tensors(folder / "judge.pt", {key: asdict(detector.for_space(space))})
-        motion = [name in source.motion for name in space.names]
-        partner_kinds = len(source.partners.kinds) if source.partners else 0
-        make_clip_judge = partial(ClipJudge, space.shape, source.image_size, motion, partner_kinds)
-        make = make_clip_judge if source.frames > 1 else None
         checkpoint = folder / "checkpoint.pt"
-        judge = train_judge(source, steps, make, checkpoint=checkpoint)
+        length = learned_steps(source, steps)
+        judge = _train_learned(source, length, checkpoint) if length else None
         content = {
-            "learned": judge.arguments,
-            "state": judge.state_dict(),
+            "learned": judge.arguments if judge else None,
+            "state": judge.state_dict() if judge else None,
             "geometric": asdict(GeometricJudge(member=source.member)) if _generated(source) else None,
             "pixel_probe": asdict(train_pixel_probe(source)) if _generated(source) else None,
             "linear": asdict(train_linear_judge(source, encoder)) if encoder and source.photographs else None,
@@ -81,6 +84,14 @@ def cached_judges(source: Source, steps: int = JUDGE_STEPS, encoder: Encoder | N
         checkpoint.unlink(missing_ok=True)
 
     return cached("judges", judges_key(source, steps, encoder), build) / "judge.pt"
+
+
+def _train_learned(source: Source, steps: int, checkpoint: Path) -> LearnedJudge:
+    space = source.table.space
+    motion = [name in source.motion for name in space.names]
+    partner_kinds = len(source.partners.kinds) if source.partners else 0
+    make_clip_judge = partial(ClipJudge, space.shape, source.image_size, motion, partner_kinds)
+    return train_judge(source, steps, make_clip_judge if source.frames > 1 else None, checkpoint=checkpoint)
 
 
 def with_own_judge(file: Path, judge: Judge | None, source: Source) -> Path:
@@ -131,7 +142,14 @@ def jury_from(stored: dict[str, Any], *, trust: bool = False, own: Judge | None 
     if "own" in stored:
         judges["own"] = copy.deepcopy(own) if own else instantiate(stored["own"]["spec"], Judge, trust=trust)
         judges["own"].load_state_dict(stored["own"]["state"])
-    return Jury(judges | _built_in_judges(stored))
+    return Jury(judges | _built_in_judges(migrate_judges(stored)))
+
+
+def migrate_judges(stored: dict[str, Any]) -> dict[str, Any]:
+    """The contents of a `judge.pt`, with each bound that it predates written out so that it never acts."""
+    if stored.get("geometric"):
+        stored = stored | {"geometric": ANY_INK | stored["geometric"]}
+    return stored
 
 
 def _built_in_judges(stored: dict[str, Any]) -> dict[str, Judge]:
@@ -144,10 +162,11 @@ def _built_in_judges(stored: dict[str, Any]) -> dict[str, Judge]:
         judges["geometric"] = GeometricJudge(**stored["geometric"])
     if linear := stored.get("linear"):
         judges["linear"] = LinearJudge(**linear | {"encoder": Encoder(**linear["encoder"])})
-    judge_class = ClipJudge if "motion" in stored["learned"] else LearnedJudge
-    with seeded(0):
-        judges["learned"] = judge_class(**stored["learned"])
-    judges["learned"].load_state_dict(stored["state"])
+    if stored["learned"]:
+        judge_class = ClipJudge if "motion" in stored["learned"] else LearnedJudge
+        with seeded(0):
+            judges["learned"] = judge_class(**stored["learned"])
+        judges["learned"].load_state_dict(stored["state"])
     if stored.get("pixel_probe"):
         judges["pixel_probe"] = PixelProbe(**stored["pixel_probe"])
     return judges

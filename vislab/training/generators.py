@@ -22,7 +22,7 @@ from vislab.metrics import Judge, Metric
 from vislab.metrics.gallery import Gallery
 from vislab.metrics.requests import fit_value_bank
 from vislab.metrics.scores import Jury, Score, classes_of, summarise
-from vislab.metrics.store import JUDGE_STEPS, cached_judges, detector_of, load_jury, with_own_judge
+from vislab.metrics.store import cached_judges, detector_of, load_jury, with_own_judge
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
@@ -59,7 +59,8 @@ class Evaluation:
         every: Steps between two evaluations. In `vislab fit`, each saves a checkpoint.
         samples: Samples of each cell in an evaluation during training.
         final_samples: Samples of each cell after the last step.
-        judge_steps: Training steps of the learned judge.
+        judge_steps: Training steps of the learned judge. By default 1,500, except that the Shapes2D family,
+            which the geometric judge reads, has a learned judge only if this is set.
         encoder: A pretrained encoder for retrieval accuracy and quality, and for the judge of photographs.
         encoder_size: Side of the images that it is shown. By default about twice theirs.
         gallery: Real images and samples of each cell that it compares. By default 128.
@@ -71,7 +72,7 @@ class Evaluation:
     every: int = 250
     samples: int = 64
     final_samples: int = 512
-    judge_steps: int = JUDGE_STEPS
+    judge_steps: int | None = None
     encoder: str | None = None
     encoder_size: int | None = None
     gallery: int | None = None
