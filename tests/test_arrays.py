@@ -43,9 +43,8 @@ def numbers(source):
         np.moveaxis(IMAGES, 3, 1) / np.float32(255),
         IMAGES.astype(">i4"),
         np.concatenate([0 * IMAGES, 255 - IMAGES[..., :1]], axis=3),  # black ink on transparency
-        np.pad(IMAGES, [(0, 0), (0, 0), (5, 5), (0, 0)], constant_values=99),
     ],
-    ids=["rgb", "grey", "bool", "floats", "int", "alpha", "wide"],
+    ids=["rgb", "grey", "bool", "floats", "int", "alpha"],
 )
 @pytest.mark.parametrize("suffix", ["npz", "h5"])
 def test_every_form_of_images_gives_the_same_pixels(tmp_path, monkeypatch, images, suffix):

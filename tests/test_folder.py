@@ -152,11 +152,10 @@ def see_through(path):
         Image.fromarray(PATTERN).save,
         Image.fromarray(PATTERN).convert("RGB").quantize(4).save,
         Image.fromarray(PATTERN.astype(np.uint16) * 257).save,
-        Image.fromarray(np.pad(PATTERN, ((0, 0), (8, 8)), "edge")).save,
         see_through,
         rotated,
     ],
-    ids=["grey", "palette", "16-bit", "wide", "rgba", "exif"],
+    ids=["grey", "palette", "16-bit", "rgba", "exif"],
 )
 def test_every_kind_of_image_gives_the_same_pixels(tmp_path, save):
     save(tmp_path / "image.png")

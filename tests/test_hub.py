@@ -125,7 +125,7 @@ def test_a_released_folder_is_read_as_before(tmp_path, capsys):
     for part in ("train", "test"):
         (tmp_path / part / "0.png").write_text(part)  # bytes that no encoder's version changes
     (tmp_path / "metadata.csv").write_text("file_name,caption\ntrain/0.png,a cube\ntest/0.png,a ball\n")
-    source = Folder(tmp_path)
+    source = Folder(tmp_path, resize="crop")
     assert source.fingerprint == "e0008d16c880dfdb"  # of 0.1.0
     assert source.table.space.names == ["caption"] and source.table.partition is None
     notes = capsys.readouterr().err
@@ -338,7 +338,7 @@ def test_a_row_group_is_not_loaded_whole(tmp_path):
 @pytest.mark.parametrize("pattern", FORMATS[1::2])
 def test_samples_of_all_parts_are_opened_and_checked(tmp_path, pattern):
     write_parts(tmp_path, pattern, {"dev": range(3), "test": [3]})
-    samples = open_samples(tmp_path, Split.explicit(SPACE, []), 40, 1, False)
+    samples = open_samples(tmp_path, Split.explicit(SPACE, []), 40, 1, False, "pad")
     assert shown(samples) == [0, 1, 2, 3] and not samples.caveats and not unlisted(samples)
     assert f"{samples.table.ids[0]} is 20×20" in enlarged(samples)[0]
 

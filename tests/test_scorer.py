@@ -219,7 +219,7 @@ def test_a_ruler_runs_no_code_and_is_not_changed_unnoticed(scorer, trained, tmp_
         ({"exact": stored["exact"] | {"bank": doubled}}, "not those that it names"),
         ({"warnings": shutil.copy}, "not a whole ruler"),
         ({"split": {}}, "not as vislab wrote it"),
-        ({"ruler_version": 2}, "Upgrade"),
+        ({"ruler_version": 99}, "Upgrade"),
     ]:
         torch.save(stored | change, path)
         with pytest.raises(VislabError, match=message):

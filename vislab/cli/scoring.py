@@ -73,7 +73,7 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
         scorer = load_scorer(ruler=args.ruler, trust=args.trust)
         *frames, _, _, size = scorer.ruler.item_shape
         layout = (scorer.split, size, frames[0] if frames else 1, scorer.ruler.jury.reads_layouts)
-        folders = {step: open_samples(path, *layout) for step, path in paths.items()}
+        folders = {step: open_samples(path, *layout, scorer.ruler.resize) for step, path in paths.items()}
     else:
         data = chosen_data(args)
         source = data.source
@@ -84,7 +84,7 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
             )
             require_picture(args.nearest)
         layout = (data.split, source.image_size, source.frames, source.layouts is not None)
-        folders = {step: open_samples(path, *layout) for step, path in paths.items()}
+        folders = {step: open_samples(path, *layout, source.resize) for step, path in paths.items()}
         scorer = scorer_for(
             args.dataset,
             data,

@@ -21,12 +21,16 @@ from vislab.storage import file_digest, fingerprint, remembered
 class ArrayImages(Stored):
     """The `rows` of the array `key`, labelled by `table`. A subclass first sets the sizes."""
 
+    all_square: bool = True
+
     def __init__(self, file: ArrayFile, key: str, table: Table, rows: Rows) -> None:
         require(len(rows), f"{file.path} has no image of any cell of {table.space}.")
         self.file, self.key, self.table, self.rows = file, key, table, rows
         digest = remembered([file.path], "sha256", lambda: file_digest(file.path))
         layout = (self.stored_size, self.stored_channels)
         self.content = fingerprint(type(self).__name__, digest, key, layout, rows.tolist())
+        if self.resize != "crop" and not self.all_square:
+            self.content = fingerprint(self.content, self.resize)
         exact = table.exact_values(np.arange(len(rows)))
         exact_digest = hashlib.sha256(exact.tobytes()).hexdigest()
         labels = (table.digest, table.exact_names, exact_digest)
@@ -57,11 +61,11 @@ def _mapped_again(pixels: Any) -> NDArray[np.uint8]:
     return np.load(pixels.filename, mmap_mode="r+")
 
 
-def resized(images: NDArray[np.uint8], size: int) -> NDArray[np.uint8]:
+def resized(images: NDArray[np.uint8], size: int, resize: str) -> NDArray[np.uint8]:
     """From (n, height, width, 3 or 4) to (n, size, size, 3), as image files are read."""
     if images.shape[1:] == (size, size, 3):
         return images
-    return np.stack([square(Image.fromarray(image), size, crop=True) for image in images])
+    return np.stack([square(Image.fromarray(image), size, resize) for image in images])
 
 
 def chosen_space(

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vislab.datasets.array_files import ArrayFile, open_arrays
 from vislab.datasets.array_images import ArrayImages, resized
 from vislab.datasets.array_labels import read_labels
-from vislab.datasets.images import require_size
+from vislab.datasets.images import require_resize, require_size
 from vislab.datasets.metadata import factors_conflict
 from vislab.errors import VislabError, require
 from vislab.splits import FactorSpace
@@ -24,13 +24,14 @@ class Arrays(ArrayImages):
 
     Args:
         root: The file, or a folder that holds only one.
-        image_size: Images are cropped to a square and resized to this side.
+        image_size: Images are resized to this side.
         factors: The columns that are factors. By default all but exact values.
         space: The factors and values to expect. By default those that the file has.
         images: The array of images. By default the only one with three or more axes.
         labels: The only array to take labels from. By default all that have a row for each image.
         names: What to call the columns of a matrix of labels, as a list or with commas between.
         photographs: Judge the images by a pretrained encoder.
+        resize: How an image that is not square becomes so: `pad`, `stretch` or `crop`.
     """
 
     def __init__(
@@ -44,8 +45,10 @@ class Arrays(ArrayImages):
         labels: str | None = None,
         names: Sequence[str] | str | None = None,
         photographs: bool = False,
+        resize: str = "pad",
     ) -> None:
         require_size("arrays", image_size)
+        require_resize("arrays", resize)
         for option, key in (("images", images), ("labels", labels)):
             require(isinstance(key, str | None), f"arrays: {option} must be the name of one array.")
         names = names.split(",") if isinstance(names, str) else names
@@ -56,7 +59,7 @@ class Arrays(ArrayImages):
         if conflict := factors_conflict(factors, space):
             raise VislabError(f"{conflict} Give either the split or the columns.")
         self.image_size = self.stored_size = image_size
-        self.photographs = photographs
+        self.photographs, self.resize = photographs, resize
         file = open_arrays(root, "Name the file that holds the images and labels.")
         images = images or _only_images(file)
         header = file.header(images)
@@ -67,6 +70,7 @@ class Arrays(ArrayImages):
             f"{file.path}: `{images}` is {header}. Images are numbers of shape (n, height, width), with 1, 3 "
             f"or 4 channels on a second or last axis if any, and sides of {LEAST_SIDE} or more.",
         )
+        self.all_square = sides[0] == sides[1]
         count = header.shape[0]
         require(count, f"{file.path}: `{images}` holds no images.")
         table = read_labels(file, images, key=labels, names=names, factors=factors, space=space)
@@ -85,7 +89,7 @@ class Arrays(ArrayImages):
         images = np.moveaxis(images, self.channel_axis, 3) if self.channel_axis else images[..., None]
         if images.shape[3] == 1:
             images = np.broadcast_to(images, (*images.shape[:3], 3))
-        return resized(images, self.image_size)
+        return resized(images, self.image_size, self.resize)
 
 
 def _only_images(file: ArrayFile) -> str:

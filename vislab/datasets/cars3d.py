@@ -65,7 +65,7 @@ class Cars3D(Stored):
             first, last = np.searchsorted(self.rows, [start, start + VIEWS])
             if first < last:
                 views = read_views(path, content)[self.rows[first:last] - start]
-                pixels[first:last] = resized(views, self.image_size)
+                pixels[first:last] = resized(views, self.image_size, self.resize)
 
 
 def find_files(root: Path) -> list[Path]:

@@ -33,6 +33,7 @@ class CelebA(Stored):
 
     default_split = "celeba"
     photographs = True
+    resize = "crop"
 
     def __init__(
         self,
@@ -84,4 +85,4 @@ class CelebA(Stored):
     def decode(self, pixels: NDArray[np.uint8]) -> None:
         for row, content in self._files("Reading faces"):
             name = f"{self.store.names[self.numbers[row]]} in {self.store.path}"
-            pixels[row] = read_image(io.BytesIO(content), self.image_size, name)
+            pixels[row] = read_image(io.BytesIO(content), self.image_size, name, self.resize)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vislab.datasets.clips import MAX_FRAMES
-from vislab.datasets.images import read_image, require_size, to_frames
+from vislab.datasets.images import open_image, read_image, require_resize, require_size, to_frames
 from vislab.datasets.layouts import find_layout, is_table, named_parts, set_partition, survey
 from vislab.datasets.metadata import factors_conflict, read_metadata
 from vislab.datasets.shards import ParquetSheet, ShardSheet
@@ -24,7 +24,15 @@ from vislab.datasets.video import read_clip, write_clip
 from vislab.errors import VislabError, listing, require, require_known
 from vislab.progress import note, track
 from vislab.splits import FactorSpace
-from vislab.storage import PathLike, exclusive, file_digest, fingerprint, require_empty, write_text
+from vislab.storage import (
+    PathLike,
+    exclusive,
+    file_digest,
+    fingerprint,
+    remembered,
+    require_empty,
+    write_text,
+)
 
 METADATA = "metadata.csv"
 
@@ -34,13 +42,15 @@ class Folder(Stored):
 
     Args:
         root: The folder that holds `metadata.csv`, or a dataset in one of Hugging Face's layouts.
-        image_size: Images are cropped to a square and resized to this side.
+        image_size: Images are resized to this side.
         factors: The columns that are factors. By default all but files, exact values, captions and the like.
         space: The factors and values to expect. By default those that the file has.
         photographs: Judge the images by a pretrained encoder.
         frames: Above 1, the files are clips of that length.
         motion: The factors that show only across a clip's frames.
         ignore_parts: Pool the dataset's own parts, and keep a fifth of each cell for testing.
+        resize: How an image that is not square becomes so: `pad`, `stretch` or `crop`.
+            By default images are padded. Clips are always stretched.
     """
 
     def __init__(
@@ -54,6 +64,7 @@ class Folder(Stored):
         motion: Sequence[str] | None = None,
         *,
         ignore_parts: bool = False,
+        resize: str | None = None,
     ) -> None:
         require_size("folder", image_size)
         require(1 <= frames <= MAX_FRAMES, f"folder: frames must be 1 to {MAX_FRAMES}, but is {frames}.")
@@ -61,6 +72,10 @@ class Folder(Stored):
             frames == 1 or not photographs, "folder: clips have a judge of their own, so drop photographs."
         )
         require(frames > 1 or not motion, "folder: motion needs clips. Set frames too.")
+        default_resize = "pad" if frames == 1 else "stretch"
+        self.resize = default_resize if resize is None else resize
+        require_resize("folder", self.resize)
+        require(frames == 1 or self.resize == "stretch", "folder: clips are stretched, so drop resize.")
         self.frames, self.photographs = frames, photographs
         self.motion = sorted(name.lower() for name in motion or ())
         self.root = Path(root).expanduser()
@@ -75,6 +90,8 @@ class Folder(Stored):
         names = track(self.table.ids, "Checking images")
         digests = [embedded.get(name) or file_digest(self.root / name) for name in names]
         self.content = fingerprint(image_size, digests, *[frames] * (frames > 1))
+        if frames == 1 and self.resize != "crop" and not self._all_square():
+            self.content = fingerprint(self.content, self.resize)
         exact = [
             (factor, name, values.tolist())
             for factor, columns in self.table.exact.items()
@@ -114,6 +131,18 @@ class Folder(Stored):
     def _embedded_digests(self) -> dict[str, str]:
         return {name: digest for shard in self.shards for name, digest in shard.digests.items()}
 
+    def _all_square(self) -> bool:
+        """Whether `resize` makes no difference. The answer is cached by the files' content."""
+
+        def shapes() -> str:
+            for row, file in self.files("Checking sizes"):
+                with open_image(file, str(self.root / self.table.ids[row])) as image:
+                    if image.width != image.height:
+                        return "other"
+            return "square"
+
+        return remembered([], ("shapes", self.content), shapes) == "square"
+
     def files(self, label: str) -> Iterator[tuple[int, Path | io.BytesIO]]:
         """Each row and its file, in any order, with a progress bar. Shards are streamed."""
         rows = {name: row for row, name in enumerate(self.table.ids)}
@@ -129,7 +158,8 @@ class Folder(Stored):
             if isinstance(file, Path) and self.frames > 1:
                 pixels[row] = read_clip(file, self.image_size, self.frames)
             else:
-                pixels[row] = read_image(file, self.image_size, str(self.root / self.table.ids[row]))
+                name = str(self.root / self.table.ids[row])
+                pixels[row] = read_image(file, self.image_size, name, self.resize)
 
 
 def _open_sheet(finder: "Finder", path: Path, part: int | None) -> Sheet:

@@ -15,10 +15,15 @@ from torch.nn import functional as F
 from vislab.errors import VislabError, require
 
 LOW_BYTES = "it has 16 or more bits and no value above 255, so it would be black; save it with 8 bits"
+RESIZES = ("pad", "stretch", "crop")  # the ways in which an image that is not square becomes so
 
 
 def require_size(dataset: str, size: int) -> None:
     require(8 <= size <= 1024, f"{dataset}: image_size must be 8 to 1024, but is {size}.")
+
+
+def require_resize(dataset: str, resize: str) -> None:
+    require(resize in RESIZES, f"{dataset}: resize must be pad, stretch or crop, but is {resize!r}.")
 
 
 @contextmanager
@@ -34,12 +39,12 @@ def open_image(path: Path | BinaryIO, name: str | None = None) -> Iterator[Image
 
 
 def read_image(
-    path: Path | BinaryIO, size: int, name: str | None = None, crop: bool = True
+    path: Path | BinaryIO, size: int, name: str | None = None, resize: str = "pad"
 ) -> NDArray[np.uint8]:
     with open_image(path, name) as opened:
         if _only_low_bytes(opened, path):
             raise ValueError(LOW_BYTES)
-        return square(opened, size, crop)
+        return square(opened, size, resize)
 
 
 def _only_low_bytes(image: ImageFile.ImageFile, path: Path | BinaryIO) -> bool:
@@ -52,12 +57,26 @@ def _only_low_bytes(image: ImageFile.ImageFile, path: Path | BinaryIO) -> bool:
         return bool(np.asarray(swapped)[..., :3].any())
 
 
-def square(image: Image.Image, size: int, crop: bool) -> NDArray[np.uint8]:
-    """(size, size, 3): upright, transparency laid over white, cropped to the centre if asked, and resized."""
+def square(image: Image.Image, size: int, resize: str) -> NDArray[np.uint8]:
+    """(size, size, 3): upright, with transparency laid over white, and resized in one of the `RESIZES`."""
     image = _eight_bit(ImageOps.exif_transpose(image)).convert("RGBA")
     image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    resize = ImageOps.fit if crop else Image.Image.resize
-    return np.asarray(resize(image, (size, size), Image.Resampling.BICUBIC))
+    if resize == "pad" and image.width != image.height:
+        return np.asarray(_padded(image, size))
+    to_size = ImageOps.fit if resize == "crop" else Image.Image.resize
+    return np.asarray(to_size(image, (size, size), Image.Resampling.BICUBIC))
+
+
+def _padded(image: Image.Image, size: int) -> Image.Image:
+    """Centre the image between two bars in the median colour of its long edges, so a background goes on."""
+    width, height = (max(round(size * side / max(image.size)), 1) for side in image.size)
+    scaled = image.resize((width, height), Image.Resampling.BICUBIC)
+    pixels = np.asarray(scaled)
+    long_edges = pixels[[0, -1]] if width > height else pixels[:, [0, -1]]
+    color = np.median(long_edges, axis=(0, 1)).astype(int)
+    canvas = Image.new("RGB", (size, size), tuple(color.tolist()))
+    canvas.paste(scaled, ((size - width) // 2, (size - height) // 2))
+    return canvas
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

@@ -27,6 +27,8 @@ class Source(ABC):
     image_size: int
     fingerprint: str
     """Changes whenever a pixel or a label does. Caches are keyed by it."""
+    resize: str = "pad"
+    """How images that are not square become so, and scored samples too: `pad`, `stretch` or `crop`."""
     frames: int = 1
     """Above 1, the items are clips."""
     motion: Sequence[str] = ()

@@ -73,13 +73,13 @@ def _whole(packet: Any) -> bool:
 def read_frames(footage: Footage, wanted: Sequence[int], size: int) -> dict[int, NDArray[np.uint8]]:
     """The frames with these numbers. Each is resized whole, so that no object is cropped away."""
     if isinstance(footage, list):
-        return {index: read_image(footage[index], size, crop=False) for index in wanted}
+        return {index: read_image(footage[index], size, resize="stretch") for index in wanted}
     numbers = set(wanted)
     decoded = {}
     with _movie(footage) as (container, stream):
         for index, frame in enumerate(container.decode(stream)):
             if index in numbers:
-                decoded[index] = square(frame.to_image(), size, crop=False)
+                decoded[index] = square(frame.to_image(), size, "stretch")
             if len(decoded) == len(numbers):
                 return decoded
     raise VislabError(f"{footage} is damaged: its frame {min(numbers - set(decoded))} cannot be decoded.")
@@ -94,7 +94,7 @@ def read_clip(path: Path, size: int, frames: int | None = None) -> NDArray[np.ui
         durations: list[Any] = []
         with open_image(path) as image:
             for frame in ImageSequence.Iterator(image):
-                clip.append(square(frame, size, crop=False))
+                clip.append(square(frame, size, "stretch"))
                 durations.append(frame.info.get("duration"))
         if frames and len(clip) < frames and image.format == "GIF" and all(durations):
             unit = math.gcd(*durations, 1000 // RATE)  # a GIF keeps equal frames as one that lasts longer

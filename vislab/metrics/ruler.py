@@ -21,7 +21,7 @@ from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
 from vislab.splits import FactorSpace, Split
 from vislab.storage import cached, fingerprint, read_json, write_json
 
-RULER_FORMAT = 1
+RULER_FORMAT = 2
 NOISE_IMAGES = 512  # for the floors, shared among the cells
 
 
@@ -32,6 +32,8 @@ class Ruler:
     split: Split
     item_shape: tuple[int, ...]
     """Of one image or clip."""
+    resize: str
+    """How samples that are not square become so."""
     stored_judges: dict[str, Any]
     jury: Jury
     bank: Conditioning
@@ -89,6 +91,7 @@ class Ruler:
             data_fingerprint=source.fingerprint,
             split=data.split,
             item_shape=(*frames, 3, source.image_size, source.image_size),
+            resize="stretch" if frames else source.resize,
             stored_judges=stored_judges,
             jury=jury,
             bank=fitted_value_bank(data),
@@ -130,6 +133,7 @@ class Ruler:
                 "examples": split.examples,
             },
             "item_shape": list(self.item_shape),
+            "resize": self.resize,
             "judges": self.stored_judges,
             "exact": {
                 "names": self.exact_names,
@@ -175,6 +179,7 @@ class Ruler:
             data_fingerprint=stored["fingerprints"]["data"],
             split=split,
             item_shape=tuple(stored["item_shape"]),
+            resize=stored.get("resize", "crop" if len(stored["item_shape"]) == 3 else "stretch"),
             stored_judges=stored["judges"],
             jury=jury_from(stored["judges"], trust=trust),
             bank=bank,

@@ -22,14 +22,17 @@ IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".g
 STRAY_FILES, STRAY_SHARE = 3, 0.05  # unlisted images that are let pass, such as a grid or a contact sheet
 
 
-def open_samples(folder: PathLike, split: Split, image_size: int, frames: int, scenes: bool) -> Folder:
+def open_samples(
+    folder: PathLike, split: Split, image_size: int, frames: int, scenes: bool, resize: str
+) -> Folder:
     """The folder's labels say which cell each image was meant to show."""
     require(
         not scenes,
         "A scene is judged against the layout that was asked for, which a labelled folder does not give. "
         "Score scenes in Python, with vislab.metrics.load_scorer.",
     )
-    samples = Folder(folder, image_size, space=split.space, frames=frames, ignore_parts=True)
+    how = resize if frames == 1 else None
+    samples = Folder(folder, image_size, space=split.space, frames=frames, ignore_parts=True, resize=how)
     samples.verify()
     return samples
 

@@ -111,7 +111,7 @@ class Scorer:
         """Batches of images with their targets. Warnings call the images by their `names`, or by number."""
         ruler, split = self.ruler, self.split
         inspection = Inspection(split, ruler.jury.main, names)
-        conversion = _Conversion(ruler.item_shape[-1])
+        conversion = _Conversion(ruler.item_shape[-1], ruler.resize)
         samples: dict[int, list[Tensor]] = {}
         pools: list[Pool] = []
 
@@ -155,8 +155,8 @@ class Scorer:
 class _Conversion:
     """From a model's output to what the judges would get from its PNG files."""
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self, size: int, resize: str) -> None:
+        self.size, self.resize = size, resize
         self.values = self.outside = 0
         self.smallest_side = size
 
@@ -170,7 +170,7 @@ class _Conversion:
         images = images.clamp(0, 1)
         if images.shape[-2:] == (self.size, self.size):
             return images.mul(255).round().div(255)
-        pixels = np.stack([square(frame, self.size, crop=images.ndim == 4) for frame in to_frames(images)])
+        pixels = np.stack([square(frame, self.size, self.resize) for frame in to_frames(images)])
         return to_floats(pixels, self.size).unflatten(0, images.shape[:-3])
 
     def warnings(self) -> list[str]:
