@@ -11,9 +11,9 @@ from pathlib import Path
 import pandas as pd
 
 from vislab.metrics.scores import PIXEL_PROBE
-from vislab.studies.doubts import judge_claim, obstacle
+from vislab.studies.claims import Claim, judge_claim, judge_probe_claim
 from vislab.studies.spec import read_study
-from vislab.studies.statistics import Estimate, correlation, values, verdict
+from vislab.studies.statistics import Estimate, correlation, values
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 LEVELS = (0, 1, 2)
@@ -111,12 +111,12 @@ def by_level(seeds: pd.DataFrame, arm: str, metric: str) -> str:
 
 def comparison(seeds: pd.DataFrame, claim: str, level: int, metric: str = "accuracy") -> list[str]:
     """Both arms' means over their common seeds, the difference, the number of seeds and the verdict."""
-    first, _, second = claim.split()
+    first, relation, second = claim.split()
     both_have = set(seeds.seed[seeds.arm == first]) & set(seeds.seed[seeds.arm == second])
     shared = seeds[seeds.seed.isin(both_have)]
-    gap, outcome = judge_claim(shared, claim.split(), level, metric)
+    verdict = judge_claim(shared, Claim(first, relation, second), level, metric)
     means = " and ".join(rate(shared, arm, level, metric, interval=False) for arm in (first, second))
-    return [means, gap.percent(signed=True), str(gap.n), outcome]
+    return [means, verdict.gap.percent(signed=True), str(verdict.gap.n), verdict.worded()]
 
 
 def judged_twice(seeds: pd.DataFrame, claim: str) -> list[str]:
@@ -229,8 +229,7 @@ def probe_row(label: str, measure: str, signed: bool = False) -> list[str]:
 def mechanism_claim(claim: str, paper: str, measure: str) -> list[str]:
     plain, jepa = probed(measure)["maskgit"], probed(measure)["maskgit-jepa"]
     gap, both = Estimate.of(plain - jepa), f"{100 * plain.mean():.1f} and {100 * jepa.mean():.1f}"
-    doubt = obstacle(read("mechanisms"), ("maskgit", "maskgit-jepa"), 0, "accuracy")
-    outcome = f"inconclusive ({doubt})" if doubt else verdict(gap, ">")
+    outcome = judge_probe_claim(read("mechanisms"), Claim("maskgit", ">", "maskgit-jepa"), gap).worded()
     return [claim, paper, both, gap.percent(signed=True), outcome, "", ""]
 
 

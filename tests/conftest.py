@@ -79,6 +79,20 @@ def refused(capsys):
     return run
 
 
+@pytest.fixture
+def drawn_marks(monkeypatch):
+    """By name, the footnotes of a report's figures. They are not rendered, which takes most of its time."""
+    marks = {}
+
+    def save(figure, stem, footnotes):
+        marks[stem.name] = list(footnotes)
+        stem.parent.mkdir(exist_ok=True)
+        stem.with_suffix(".png").touch()
+
+    monkeypatch.setattr("vislab.studies.report.save_figure", save)
+    return marks
+
+
 def fit(out, *extra, model="dit"):
     call("fit", "--config", model, *TINY_FLAGS, "--out", out, *extra)
     return out

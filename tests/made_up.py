@@ -15,7 +15,7 @@ SHAPES = load_split("shapes2d")
 OWN = {
     "parameters": 1234,
     "tokenizer": {"psnr": 30.0},
-    "tokenizer_saw_held_out": True,
+    "tokenizer_saw_held_out": False,
     "hardware": {"processor": "Abacus", "device": "cpu", "precision": "32-true"},
 }
 
@@ -25,7 +25,18 @@ def shades(number):
     return torch.full((8, 3, 4, 4), number % 256 / 255)
 
 
-def write_run(folder, seed, accuracy, *, split=SHAPES, steps=(50, 100), outside=None, samples=shades):
+def write_run(
+    folder,
+    seed,
+    accuracy,
+    *,
+    split=SHAPES,
+    steps=(50, 100),
+    outside=None,
+    samples=shades,
+    settings=None,
+    facts=None,
+):
     """`accuracy` is that of every held-out cell. An `outside` run has what such a run has, and no more."""
 
     def rows(metrics, held_out, seen):
@@ -68,6 +79,8 @@ def write_run(folder, seed, accuracy, *, split=SHAPES, steps=(50, 100), outside=
             "model.objective.class_path": "vislab.models.Denoising",
             "tokenizer.model.tokenizer.class_path": "vislab.tokenizers.FSQ",
         }
+        provenance["settings"] |= settings or {}
+        provenance |= facts or {}
     ceilings = rows([f"{kind}_{metric}" for kind in kinds for metric in core], 1, 1)
     for name, content in (("provenance", provenance), ("ceilings", ceilings), ("result", {})):
         (folder / f"{name}.json").write_text(json.dumps(content))

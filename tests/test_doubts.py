@@ -1,4 +1,4 @@
-"""Planted faults are named, stand first, and withhold the verdict."""
+"""Planted faults are named, stand first, and withhold the verdict if they could explain the gap."""
 
 import json
 
@@ -8,10 +8,11 @@ from conftest import call
 
 from vislab.metrics.scores import PIXEL_PROBE
 from vislab.splits import load_split
+from vislab.studies.claims import Claim, judge_claim, judge_task_claim
+from vislab.studies.differences import between
 from vislab.studies.statistics import Estimate, verdict
 
 SPLIT = load_split("shapes2d")
-FAR = "shape=triangle,color=blue,size=small"
 
 
 def sound(arm, level, seed):
@@ -24,7 +25,7 @@ def sound(arm, level, seed):
 
 
 @pytest.fixture
-def report(tmp_path, capsys):
+def report(tmp_path, capsys, drawn_marks):
     """The terminal, page and LaTeX of a study in which `plant(arm, level)` replaces some figures."""
 
     def make(plant=lambda arm, level: {}, seeds=3):
@@ -74,7 +75,7 @@ def test_two_seeds_give_no_verdict_even_with_an_empty_interval(report):
         ({}, "undertrained", "The generator is undertrained"),
     ],
 )
-def test_the_first_part_that_fails_is_named_before_any_table(report, planted, fault, words):
+def test_the_first_part_that_fails_is_named_before_any_table(report, drawn_marks, planted, fault, words):
     terminal, page, latex = report(
         lambda arm, level: planted | {"accuracy": 0.05} if arm == "maskgit" else {}
     )
@@ -83,7 +84,8 @@ def test_the_first_part_that_fails_is_named_before_any_table(report, planted, fa
     assert "dit (" not in terminal
     assert terminal.index(words) < terminal.index("Accuracy in %")
     assert page.index(words) < page.index("<table")
-    assert latex.index("maskgit: The") < latex.index(r"\toprule")
+    assert f"footnotesize maskgit: {fault}}}" in latex and words not in latex
+    assert drawn_marks["accuracy"] == [f"maskgit: {fault}"]
 
 
 def test_a_fault_at_one_level_leaves_the_others_their_verdict(report):
@@ -91,9 +93,11 @@ def test_a_fault_at_one_level_leaves_the_others_their_verdict(report):
     assert verdicts(latex) == {1: ["agrees"] * 3, 2: ["inconclusive (poor tokenizer)"] * 3}
 
 
-def test_a_cell_that_noise_wins_is_flagged(report):
+def test_a_level_that_noise_wins_is_flagged(report):
     terminal, _, latex = report(lambda arm, level: {"untrained_accuracy": 0.75} if level == 2 else {})
-    assert f"dit, maskgit: Noise wins the held-out cell {FAR}" in terminal
+    assert (
+        "dit, maskgit: Noise wins level 2: the judge passes 75%" in terminal and "well-formed" not in terminal
+    )
     assert verdicts(latex)[2] == ["inconclusive (noise wins)", "agrees", "agrees"]
 
 
@@ -102,6 +106,82 @@ def test_a_verdict_that_changes_with_the_judge_is_reported(report):
     assert verdicts(latex)[2] == ["agrees", "agrees", "no difference"]
     assert "dit > maskgit at level 2 depends on the judge" in terminal
     assert "level 1 depends" not in terminal
+
+
+def arm_scores(held_out, seen=1.0, rebuilt=1.0, real=1.0, floor=0.1):
+    """By level. `rebuilt` is a number, or one for each level."""
+    rebuilt = rebuilt if isinstance(rebuilt, tuple) else (rebuilt, rebuilt)
+    shared = {"real_accuracy": real, "untrained_accuracy": floor}
+    return [
+        shared | {"accuracy": accuracy, "reconstruction_accuracy": ceiling}
+        for accuracy, ceiling in zip((seen, held_out), rebuilt, strict=True)
+    ]
+
+
+def summary(a, b):
+    """Three seeds, whose gaps have an interval of about a point."""
+    return pd.DataFrame(
+        {"arm": arm, "seed": seed, "level": level, **scores}
+        | {"accuracy": scores["accuracy"] + (arm == "a") * level * (seed - 1) / 500}
+        for arm, levels in (("a", a), ("b", b))
+        for level, scores in enumerate(levels)
+        for seed in range(3)
+    )
+
+
+TOKENS = {"tokenizer.model.tokenizer.patch": 4}
+OBJECTIVE = {"model.objective.class_path": "vislab.models.Masked"}
+LONGER = {"trainer.max_steps": 9, "model.optimizer.lr": 0.1}
+GOOD, POOR = arm_scores(0.44), arm_scores(0.1, seen=0.4, rebuilt=0.4)
+FAILED = arm_scores(0.02, seen=0.58, rebuilt=0.6)
+UNDERTRAINED, POOR_TOKENIZER = "inconclusive (undertrained)", "inconclusive (poor tokenizer)"
+CASES = {
+    "a slight lag cannot explain 83 points": (arm_scores(0.88), ">", arm_scores(0.05, 0.94), {}, "agrees"),
+    "nor the reverse": (arm_scores(0.05, 0.94), ">", arm_scores(0.88), {}, "disagrees"),
+    "10 points can explain 5": (arm_scores(0.55), ">", arm_scores(0.5, 0.9), {}, UNDERTRAINED),
+    "and -5": (arm_scores(0.5, 0.9), ">", arm_scores(0.55), {}, UNDERTRAINED),
+    "but not if the winner lags": (arm_scores(0.55, 0.9), ">", arm_scores(0.5), {}, "agrees"),
+    "a lag may hide a difference": (arm_scores(0.5), "=", arm_scores(0.5, 0.88), {}, UNDERTRAINED),
+    "the loser learned nothing": (arm_scores(0.99), ">", arm_scores(0, 0.2), {}, UNDERTRAINED),
+    "the tokenizer is under test": (GOOD, ">", POOR, TOKENS, "agrees"),
+    "also with other training": (GOOD, ">", POOR, TOKENS | LONGER, "agrees"),
+    "but not with another objective": (GOOD, ">", POOR, TOKENS | OBJECTIVE, POOR_TOKENIZER),
+    "its generator must still learn": (GOOD, ">", arm_scores(0.1, 0.2, 0.6), TOKENS, UNDERTRAINED),
+    "only the loser's tokenizer is poor": (arm_scores(0.37), ">", FAILED, OBJECTIVE, POOR_TOKENIZER),
+    "a shared one explains no large gap": (arm_scores(0.37, 0.6, 0.6), ">", FAILED, OBJECTIVE, "agrees"),
+    "but a small one": (arm_scores(0.07, 0.6, 0.6), ">", FAILED, OBJECTIVE, POOR_TOKENIZER),
+    "and that both fail alike": (FAILED, "=", FAILED, OBJECTIVE, POOR_TOKENIZER),
+    "doubts add up": (arm_scores(0.4), ">", arm_scores(0.05, 0.55, 0.75), {}, UNDERTRAINED),
+    "noise explains up to its floor": (
+        arm_scores(0.6, floor=0.6),
+        ">",
+        arm_scores(0.1),
+        {},
+        "inconclusive (noise wins)",
+    ),
+    "and no more": (arm_scores(0.95, floor=0.6), ">", arm_scores(0.1), {}, "agrees"),
+    "a blind judge bars all": (
+        arm_scores(0.99, real=0.6),
+        ">",
+        arm_scores(0),
+        TOKENS,
+        "inconclusive (blind judge)",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_doubt_bars_a_verdict_only_if_it_could_explain_the_gap(case):
+    a, relation, b, changed, expected = CASES[case]
+    claim = Claim("a", relation, "b", between("a", "b", {"a": {}, "b": changed}))
+    assert judge_claim(summary(a, b), claim, 1).worded() == expected
+
+
+@pytest.mark.parametrize(("held_out", "expected"), [(0.1, "agrees"), (0.85, UNDERTRAINED)])
+def test_a_task_follows_the_same_rule(held_out, expected):
+    seeds = summary(arm_scores(0.9), arm_scores(held_out, seen=0.9))
+    seeds["undertrained"] = seeds.arm == "b"
+    assert judge_task_claim(seeds, Claim("a", ">", "b"), 1).worded() == expected
 
 
 def test_a_runs_floor_is_what_its_initial_weights_score(trained):

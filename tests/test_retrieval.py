@@ -217,7 +217,8 @@ def test_the_celeba_study_leaves_a_run_that_needs_no_faces(tmp_path, encoder, vi
     encoder = shutil.copytree(encoder, tmp_path / "tiny")
     report = tiny_study("celeba", tmp_path / "faces", encoder, tmp_path / "study")
     assert "Chance: 12.5%" in report
-    assert "footnotesize Cells too small" in (tmp_path / "study" / "figures" / "accuracy.tex").read_text()
+    assert "Cells too small" in report
+    assert "See the warnings" in (tmp_path / "study" / "figures" / "accuracy.tex").read_text()
     for text in (
         "Retrieval accuracy",
         "Image quality",

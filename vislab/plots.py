@@ -87,13 +87,13 @@ def wrapped(text: str, inches: float) -> str:
     return textwrap.fill(text, max(int(inches / LETTER), 4))
 
 
-def save_figure(figure: Figure, stem: Path, warnings: Sequence[str] = ()) -> None:
-    """As PNG and PDF, with the warnings as a footnote. The files are as wide as the figure."""
+def save_figure(figure: Figure, stem: Path, marks: Sequence[str] = ()) -> None:
+    """As PNG and PDF, with the marks as a footnote. The files are as wide as the figure."""
     width = figure.get_figwidth()
     figure.set_dpi(min(max(1400 // width, 130), 300))  # before the layout, as the width of text depends on it
     with rc_context(SAVING):
-        if warnings:
-            footnote = "\n".join(wrapped(text, 1.1 * width) for text in warnings)
+        if marks:
+            footnote = "\n".join(wrapped(text, 1.1 * width) for text in marks)
             figure.text(0.01, -0.03 / figure.get_figheight(), footnote, va="top", size=6, parse_math=False)
         if layout := figure.get_layout_engine():
             layout.execute(figure)

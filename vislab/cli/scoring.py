@@ -126,7 +126,8 @@ def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
         require(same, f"The {part} of {args.folder} is not that of {args.ruler}.")
     n, seed = args.n or run.final_samples, run.seed if args.seed is None else args.seed
     scores = scorer.judge(run.draw_with_targets(run.all_numbers(n), n, seed, sampling_changes(args)))
-    return scores | {"warnings": list(dict.fromkeys([*scores["warnings"], *run.warnings]))}
+    warnings = list(dict.fromkeys([*scores["warnings"], *run.warnings]))
+    return scores | {"warnings": warnings, "tokenizer_saw_held_out": run.tokenizer_saw_held_out}
 
 
 def ruler(args: Namespace) -> None:
@@ -201,5 +202,7 @@ def _show(result: dict[str, Any], as_json: bool) -> None:
             f"Retrieval and distances are in the features of {result['encoder']['label']}. The gallery has "
             f"{about['gallery_per_cell']} images a cell, and chance is {about['chance']:.1%}."
         )
+    if result.get("tokenizer_saw_held_out"):
+        print("The tokenizer saw held-out cells.")
     for warning in result["warnings"]:
         print(warning)

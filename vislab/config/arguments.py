@@ -149,6 +149,12 @@ class Arguments:
             content[name] = value
 
 
+def keys_set_by(word: str) -> list[str]:
+    """The dotted keys that an argument such as `--config=FILE` or `--model.ema=0.9` sets."""
+    key, _, text = word.removeprefix("--").partition("=")
+    return [full_key for full_key, _ in _settings(key, _value(key, text), Path())]
+
+
 def _value(key: str, text: str) -> Any:
     try:
         value = parse_yaml(text, f"--{key}") if text.strip() else text

@@ -27,6 +27,8 @@ class Evaluator(Sampler):
     metrics: Sequence[Metric] = ()
     gallery: Gallery | None = None
     warnings: Sequence[str] = ()
+    tokenizer_saw_held_out: bool | None = None
+    """None where that is not known."""
 
     def all_numbers(self, per_cell: int) -> range:
         return range(per_cell * len(self.split.space))
@@ -62,7 +64,11 @@ class Evaluator(Sampler):
     def summary(self, scores: list[Score], n: int, seed: int, changes: Changes = None) -> dict[str, Any]:
         """The scores of n samples a cell, with the ceilings and what the gallery says of the first few."""
         scores = scores + self.ceilings if scores else []
-        about = {"judges": self.jury.fingerprints, "warnings": list(self.warnings)}
+        about = {
+            "judges": self.jury.fingerprints,
+            "warnings": list(self.warnings),
+            "tokenizer_saw_held_out": self.tokenizer_saw_held_out,
+        }
         if self.gallery is None:
             return summarise(self.split, scores) | about
         pool = self.pool(self.gallery, n, seed, changes)

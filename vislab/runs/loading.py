@@ -73,6 +73,7 @@ def load_run(
         metrics=[instantiate(spec, Metric, trust=trust) for spec in model["evaluation"].get("metrics") or ()],
         gallery=Gallery.load(folder / "gallery.pt") if "encoder" in provenance else None,
         warnings=provenance.get("warnings", ()),
+        tokenizer_saw_held_out=provenance.get("tokenizer_saw_held_out"),
         step=checkpoint["global_step"] if step is None else step,
         origin=Origin(folder, trust),
     )

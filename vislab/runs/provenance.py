@@ -13,7 +13,7 @@ from vislab.tokenizers import Tokenizer
 
 Facts = dict[str, Any]
 """Keys of `provenance.json` that a run keeps when it is resumed."""
-INHERITED = ("tokenizer", "tokenizer_saw_held_out", "ancestors", "selected_on")
+INHERITED = ("tokenizer", "tokenizer_saw_held_out", "tokenizer_builds_in", "ancestors", "selected_on")
 
 
 def stored_facts(folder: RunFolder) -> Facts:
@@ -24,6 +24,8 @@ def stored_facts(folder: RunFolder) -> Facts:
 def new_facts(job: Job, home: RunFolder, tokenizer: Tokenizer) -> Facts:
     """`home` is the run that the tokenizer comes from."""
     facts: Facts = {"tokenizer_saw_held_out": _tokenizer_saw_held_out(job, tokenizer)}
+    if tokenizer.builds_in:
+        facts["tokenizer_builds_in"] = tokenizer.builds_in
     if not home.is_generator:
         return facts | {"tokenizer": read_json(home / "result.json")}
     facts["tokenizer"] = home.provenance()["tokenizer"]

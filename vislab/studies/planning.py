@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from vislab.config.arguments import keys_set_by
 from vislab.config.parser import from_arguments
+from vislab.config.presets import CONFIGS
 from vislab.datasets.selection import Data
 from vislab.errors import VislabError, require
 from vislab.runs.folder import RunFolder
-from vislab.runs.identity import STEPS, Config, Identity, differences, explain, unseeded
+from vislab.runs.identity import STEPS, Config, Identity, differences, explain, is_under, unseeded
 from vislab.runs.job import Job
 from vislab.storage import fingerprint, require_empty
 from vislab.studies import lengthening, probing
@@ -52,6 +54,8 @@ class Plan(dict[tuple[str, int], Any]):
         """A fingerprint of each arm's `data` settings."""
         self.targets: dict[str, int] = {}
         """The new length of each arm that is being lengthened."""
+        self.default_tokenizers: list[str] = []
+        """The arms whose tokenizer the user neither chose nor changed."""
 
     def stops(self, arm: str) -> list[int]:
         return [phase["step"] for phase in self.arms[arm].get(PHASES, [])]
@@ -82,6 +86,8 @@ def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
             raise VislabError(f"Arm {arm}: {error}") from None
         if not study.task:
             jobs.sources[arm] = _source(runs[arm][study.seeds[0]].config)
+            if not any(map(_chooses_tokenizer, [*arguments, *changes])):
+                jobs.default_tokenizers.append(arm)
     jobs.update({(arm, seed): runs[arm][seed] for seed in study.seeds for arm in study.arms})
 
     stored = by_arm(jobs.stored)
@@ -150,6 +156,12 @@ def _refuse_ignored(arguments: Sequence[str]) -> None:
         nested = key == "trainer" and "default_root_dir" in text
         key = "trainer.default_root_dir" if nested else key
         require(key not in SET_BY_STUDY, f"{key} cannot be set. {SET_BY_STUDY.get(key)}")
+
+
+def _chooses_tokenizer(argument: str) -> bool:
+    """What a shipped config says of the tokenizer is not the user's choice."""
+    is_shipped = argument.startswith("--config=") and Path(argument.partition("=")[2]).is_relative_to(CONFIGS)
+    return not is_shipped and any(is_under(key, "tokenizer") for key in keys_set_by(argument))
 
 
 def _source(config: Config) -> str:

@@ -17,8 +17,8 @@ from vislab.progress import note
 from vislab.runs.folder import RunFolder
 from vislab.runs.identity import differences, explain
 from vislab.storage import read_json, write_json
-from vislab.studies.doubts import obstacle
-from vislab.studies.statistics import Estimate, correlation, values, verdict
+from vislab.studies.claims import judge_probe_claim
+from vislab.studies.statistics import Estimate, correlation, values
 from vislab.studies.tables import level_name
 from vislab.studies.text_table import TextTable
 
@@ -91,6 +91,7 @@ def figures(entries: Entries, folders: Mapping[str, RunFolder], trust: bool) -> 
 def tables(
     probed: pd.DataFrame, seeds: pd.DataFrame, arms: Sequence[str], entries: Entries
 ) -> list[TextTable]:
+    """`entries` are a `View`'s, which hold their claims as `Claim`s."""
     top = seeds.level.max()
     measures, claims, predictions = [], [], []
     for name, entry in entries.items():
@@ -103,14 +104,11 @@ def tables(
             measures.append([f"{name}: {metric}", *means])
             if position:  # only a probe's first metric, its headline, is compared
                 continue
-            for first, relation, second in entry["compare"]:
-                if first not in arms or second not in arms:
-                    continue
-                gap = Estimate.of((table[first] - table[second]).dropna().tolist())
-                reason = obstacle(seeds, (first, second), 0, "accuracy")
-                outcome = f"inconclusive ({reason})" if reason else verdict(gap, relation, is_rate=is_rate)
+            for claim in entry["compare"]:
+                gap = Estimate.of((table[claim.first] - table[claim.second]).dropna().tolist())
+                outcome = judge_probe_claim(seeds, claim, gap, is_rate=is_rate).worded()
                 judged = [str(gap.n), gap.percent(signed=True) if is_rate else gap.plain(), outcome]
-                claims.append([f"{first} {relation} {second}", f"{name}: {metric}", *judged])
+                claims.append([str(claim), f"{name}: {metric}", *judged])
             related = [correlation(table[arm], values(seeds, arm, top, "accuracy")) for arm in arms]
             predictions.append([f"{name}: {metric}", *(estimate.plain(2) for estimate in related)])
     candidates = [

@@ -15,11 +15,12 @@ from vislab.plots import Size, paper_style, save_figure
 from vislab.progress import note
 from vislab.splits import Split
 from vislab.storage import read_json, write_text
-from vislab.studies import curves, doubts, explained, figures, maps, page, probing, sweeps
+from vislab.studies import curves, explained, figures, maps, page, probing, reconstructions, remarks, sweeps
+from vislab.studies.effects import effects_table, factor_effects, guarded
+from vislab.studies.findings import findings_table, grid_findings
 from vislab.studies.results import LOSSES, PROBED, QUALITY, read_description, write_csv
 from vislab.studies.setups import Benchmark, benchmarks, setup_table
-from vislab.studies.statistics import by_level, per_seed
-from vislab.studies.tables import judge_dependence, metric_tables, quality_table, tables, task_tables
+from vislab.studies.tables import metric_tables, quality_table, tables, task_tables
 from vislab.studies.text_table import TextTable
 from vislab.studies.verdicts import verdicts
 from vislab.studies.view import View
@@ -36,14 +37,11 @@ class Drawn:
     def __init__(self, study: Path) -> None:
         self.folder = study / "figures"
         self.pictures: dict[str, Path] = {}
-        self.aspects: dict[str, float] = {}
-        """Width over height without the footnote, which the page hides, as it begins with the warnings."""
 
-    def save(self, named_figures: Iterable[tuple[str, Figure]], warnings: Sequence[str] = ()) -> None:
+    def save(self, named_figures: Iterable[tuple[str, Figure]], marks: Sequence[str] = ()) -> None:
         for name, figure in named_figures:
-            save_figure(figure, self.folder / name, warnings)
+            save_figure(figure, self.folder / name, marks)
             self.pictures[name] = self.folder / f"{name}.png"
-            self.aspects[name] = round(figure.get_figwidth() / figure.get_figheight(), 3)
 
 
 def write_report(
@@ -69,25 +67,50 @@ def write_report(
 
 def _write(view: View, size: Size, trust: bool) -> None:
     study, is_task = view.study, "task" in view.about
-    summary = per_seed(by_level(view.all_results)).round(4)
-    write_csv(study / "summary.csv", sweeps.with_swept_values(summary, view.about.get("grid", {})))
+    _write_summaries(View(study, None, {}) if view.hidden or view.labels else view)
     drawn = Drawn(study)
     content = _task_content(view, drawn, size) if is_task else _generator_content(view, drawn, size, trust)
+    if len(effects := factor_effects(view.seeds, view.grid)):
+        content["tables"].append(effects_table(effects, view.level_names, view.labels))
+    findings, held_out_notes = findings_table(view), remarks.held_out_notes(view)
+    for table in (findings, *content["tables"]):
+        table.notes += held_out_notes
     for table in content["tables"]:
-        write_text(study / "figures" / f"{table.name}.tex", table.latex(content["warnings"]))
+        write_text(study / "figures" / f"{table.name}.tex", table.latex(content["marks"]))
     content |= {"about": view.about, "view": view, "size": size, "pictures": drawn.pictures}
-    content["aspects"] = drawn.aspects
+    content |= {"findings": findings, "grid_findings": list(grid_findings(view))}
+    content["held_out_notes"] = held_out_notes
     write_text(study / "report.html", page.render("task.html" if is_task else "generators.html", content))
 
     if view.hidden:
         _note_stale_files(study, [*drawn.pictures, *(table.name for table in content["tables"])])
+    _print_summary(content)
+    print(f"Report: {study / 'report.html'}")
+
+
+def _write_summaries(view: View) -> None:
+    """`summary.csv`, and for a grid `effects.csv`. `view` must show every arm under its own name."""
+    summary = view.seeds
+    if "task" not in view.about:
+        saw = {arm: tokenizer.saw_held_out for arm, tokenizer in view.tokenizers.items()}
+        summary = summary.assign(tokenizer_saw_held_out=summary.arm.map(saw))
+    write_csv(view.study / "summary.csv", sweeps.with_swept_values(summary.round(4), view.grid))
+    if len(effects := factor_effects(summary, view.grid)):
+        write_csv(view.study / "effects.csv", guarded(effects).round(4))
+
+
+def _print_summary(content: Mapping[str, Any]) -> None:
     for warning in content["warnings"]:
         print(warning)
     content["tables"][0].print("Accuracy in %")
+    titles = {"claims": "Differences in points", "effects": "Effects in points"}
     for table in content["tables"]:
-        if table.name == "claims":
-            table.print("Differences in points")
-    print(f"Report: {study / 'report.html'}")
+        if table.name in titles:
+            table.print(titles[table.name])
+    if content["findings"].rows:
+        content["findings"].print("Verdicts", has_paragraphs=True)
+    for sentence in content["grid_findings"]:
+        print(sentence)
 
 
 def _note_stale_files(study: Path, written: Sequence[str]) -> None:
@@ -105,33 +128,37 @@ def _task_content(view: View, drawn: Drawn, size: Size) -> dict[str, Any]:
             outcome = read_json(folder / "result.json") | folder.provenance()
             runs.setdefault(arm, outcome)
             warnings += outcome["warnings"]
-    warnings = list(dict.fromkeys(warnings))
+    raised = list(remarks.about_task(view, warnings))
+    marks = remarks.marks(raised)
     with paper_style():
-        drawn.save(_sweep_figures(view, size), warnings)
+        drawn.save(_sweep_figures(view, size), marks)
     all_tables = task_tables(view.results, view.seeds, view.arms, view.claims, view.about["task"])
-    return {"runs": runs, "warnings": warnings, "tables": all_tables}
+    return {"runs": runs, "warnings": remarks.warnings(raised), "marks": marks, "tables": all_tables}
 
 
 def _generator_content(view: View, drawn: Drawn, size: Size, trust: bool) -> dict[str, Any]:
-    warnings = doubts.warnings(view.results, view.seeds, view.arms, view.outside) + view.stored_warnings()
-    claim_warnings = warnings + judge_dependence(view.seeds, view.claims)
+    on_scores, on_claims = list(remarks.about_generators(view)), list(remarks.about_claims(view))
+    held_out_notes = remarks.held_out_notes(view)
+    marks = held_out_notes + remarks.marks(on_scores)
     runs = _runs_with_samples(view)
     measured_on = benchmarks(view)
     splits = _splits(measured_on)
     with paper_style():
         drawn.save(_split_figures(splits, size))
         if view.claims:
-            drawn.save([("verdicts", verdicts(view, size))], claim_warnings)
-        drawn.save(_accuracy_figures(view, size), warnings)
+            drawn.save([("verdicts", verdicts(view, size))], marks + remarks.marks(on_claims))
+        drawn.save(_accuracy_figures(view, size), marks)
         if len(losses := view.table("losses.csv", LOSSES)):
-            drawn.save([("loss", curves.loss(view, losses, size))])
+            drawn.save([("loss", curves.loss(view, losses, size))], held_out_notes)
         for split, arms in list(splits.values())[:1]:
-            drawn.save(_cell_figures(view, split, arms, runs, size), warnings)
+            drawn.save(_cell_figures(view, split, arms, runs, size), marks)
     folders = {f"{arm}, seed {run['seed']}": run["folder"] for arm, run in runs.items()}
     probed = ((f"probe-{name}", figure) for name, figure in probing.figures(view.probes, folders, trust))
-    drawn.save(probed, warnings)
+    drawn.save(probed, marks)
     return {
-        "warnings": claim_warnings,
+        "warnings": remarks.warnings(on_scores + on_claims),
+        "marks": marks,
+        "reconstructions": reconstructions.sections(view, trust),
         "tables": _generator_tables(view),
         "runs": runs,
         "explained": explained.sections(explained.first_explained(view.folders)),
@@ -154,7 +181,9 @@ def _generator_tables(view: View) -> list[TextTable]:
     extra_tables += metric_tables(seeds, arms, view.level_names)
     if view.first_runs:
         extra_tables.append(setup_table(view))
-    return tables(seeds, arms, view.claims, view.level_names, gallery) + extra_tables
+    headline, *others = tables(seeds, arms, view.claims, view.level_names, gallery)
+    headline.notes += remarks.built_in_notes(view)
+    return [headline, *others, *extra_tables]
 
 
 def _runs_with_samples(view: View) -> Runs:

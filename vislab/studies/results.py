@@ -24,6 +24,7 @@ from vislab.studies.consistency import (
     run_record,
 )
 from vislab.studies.probing import summaries
+from vislab.studies.tokenizer_facts import recorded
 
 STUDY_FORMAT = 1
 MEND = "Restore it, or remove it and repeat the study's command, which writes it again from the runs."
@@ -147,6 +148,9 @@ def collect(study: Path, *, planned: Mapping[str, Identity] | None = None) -> bo
         f"{arm}: {text}" for arm, _, folder in finished for text in folder.provenance().get("caveats", ())
     ]
     about["warnings"] = list(dict.fromkeys(about["warnings"] + caveats))
+    for arm, _, folder in reversed(finished):
+        if facts := recorded(folder.provenance()):
+            about.setdefault("tokenizers", {})[arm] = facts
     counts = about.setdefault("rows", {})
     probed = partial(summaries, entries=about.get("probes", {}))
     kinds: list[tuple[str, dict[str, type], list[str], Callable[[RunFolder], pd.DataFrame]]] = [

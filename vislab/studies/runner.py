@@ -17,7 +17,7 @@ from vislab.studies.results import STUDY_FORMAT, collect, read_description
 from vislab.studies.seeds import parse_seeds
 from vislab.studies.setups import describe_arms
 from vislab.studies.spec import Study, read_study, study_from
-from vislab.studies.tasks import tasks_for, with_explanations, with_probes
+from vislab.studies.tasks import tasks_for, with_checks, with_explanations, with_probes
 from vislab.studies.workers import Task, run_here, run_local
 
 
@@ -69,6 +69,7 @@ def carry_out(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
             "name": study.name,
             "description": study.description,
             "compare": study.compare,
+            "grid_claims": study.grid_claims,
             "shipped_as": study.shipped_as,
         }
         if study.task:
@@ -79,6 +80,8 @@ def carry_out(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
             about["probes"] = probes
         for key, by_arm in describe_arms(study, jobs).items():
             about[key] = earlier.get(key, {}) | by_arm
+        if grid := about.get("grid"):  # in the file's order, whichever arms ran first: effects depend on it
+            about["grid"] = {arm: grid[arm] for arm in [*study.grid, *grid] if arm in grid}
         about |= {"sources": earlier.get("sources", {}) | jobs.sources, "lengthening": jobs.targets}
         write_json(out / "study.json", {"format_version": STUDY_FORMAT} | earlier | about)
         for warning in about["warnings"]:
@@ -90,7 +93,8 @@ def carry_out(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
         if study.task:
             tasks = trial_tasks(jobs)
         else:
-            tasks = with_probes(tasks_for(jobs), jobs, study.probes, earlier.get("probes", {}))
+            tasks = with_checks(tasks_for(jobs), jobs, out)
+            tasks = with_probes(tasks, jobs, study.probes, earlier.get("probes", {}))
         if study.explain:
             tasks = with_explanations(tasks, jobs)
         failed = launch(tasks)

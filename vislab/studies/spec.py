@@ -19,12 +19,14 @@ from vislab.storage import read_json
 from vislab.studies.experiments import Experiment
 from vislab.studies.probing import Entries, make_probe
 from vislab.studies.seeds import parse_seeds
+from vislab.studies.sweeps import Grid, chosen_arms
 from vislab.user_code import code_fingerprint
 from vislab.yaml_files import read_yaml, typed
 
 KEYS = ("description", "task", "base", "arms", "grid", "seeds", "compare", "probes", "explain")
 DEFAULT_RECIPE = CONFIGS / "default-recipe"
 ARM_NAME = re.compile(r"\w[\w.+-]*")
+Written = tuple[str, str, str]
 
 
 @dataclass
@@ -47,10 +49,12 @@ class Study:
     """For each arm of a grid: the `arm` that it repeats, and its `values` as they were written."""
     explain: bool = False
     """Whether the first seed of each arm is explained."""
+    grid_claims: list[dict[str, Any]] = field(default_factory=list)
+    """The claims on entries of `arms`: each as it was `written`, and as `compare` has it `at_points`."""
 
     def narrowed(self, arms: Sequence[str] | None, seeds: list[int] | None) -> "Study":
-        require_known("arm", arms or (), self.arms)
-        kept = {arm: arguments for arm, arguments in self.arms.items() if not arms or arm in arms}
+        chosen = chosen_arms("arm", arms, list(self.arms), self.grid)
+        kept = {arm: arguments for arm, arguments in self.arms.items() if arm in chosen}
         check_limit("runs", len(kept) * len(seeds or self.seeds), "The study")
         skipped = self.skipped | {arm: arguments for arm, arguments in self.arms.items() if arm not in kept}
         return replace(self, arms=kept, seeds=seeds or self.seeds, skipped=skipped)
@@ -112,19 +116,49 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
         arms[name] = _arguments([base, settings, point], path.parent)
         if point:
             points[name] = {"arm": arm, "values": point}
-    claims = [read_claim(text, list(arms)) for text in _list(content.get("compare"))]
-    probes = _probes(content.get("probes"), list(arms))
+    made = _claims(content.get("compare"), list(arms), points)
+    claims = list(dict.fromkeys(claim for at_points in made.values() for claim in at_points))
+    on_grid = [{"written": claim, "at_points": made[claim]} for claim in made if len(made[claim]) > 1]
+    probes = _probes(content.get("probes"), list(arms), points)
     description = str(content.get("description", "")).strip()
-    return Study(path.stem, description, arms, seeds, claims, probes, task, grid=points, explain=explain)
+    return Study(
+        path.stem,
+        description,
+        arms,
+        seeds,
+        claims,
+        probes,
+        task,
+        grid=points,
+        explain=explain,
+        grid_claims=on_grid,
+    )
 
 
-def _probes(listed: Any, arms: list[str]) -> Entries:
+def _claims(listed: Any, arms: list[str], grid: Grid) -> dict[Written, list[Written]]:
+    """What each claim stands for. One that names an entry of `arms` is made at every point of the grid."""
+    entries: dict[str, list[str]] = {}
+    for arm, point in grid.items():
+        if point["arm"]:
+            entries.setdefault(point["arm"], []).append(arm)
+    points = max(map(len, entries.values()), default=1)
+    made = {}
+    for text in _list(listed):
+        first, relation, second = read_claim(text, [*entries, *arms])
+        pairs = zip(*(entries.get(name, [name] * points) for name in (first, second)), strict=True)
+        made[first, relation, second] = [
+            (one, relation, other) for one, other in dict.fromkeys(pairs) if one != other or first == second
+        ]
+    return made
+
+
+def _probes(listed: Any, arms: list[str], grid: Grid) -> Entries:
     entries = {}
     for name, written in _named("probes", listed).items():
         require(re.fullmatch(r"\w[\w-]*", name), f"The probe {name!r} names a file: use letters, digits, - _")
         settings = _mapping(f"The probe {name}", written)
         kind = str(settings.pop("probe", name))
-        claims = _list(settings.pop("compare", None))
+        claims = _claims(settings.pop("compare", None), arms, grid)
         factors = settings.get("factors")
         settings = typed(settings)
         if isinstance(factors, list):  # names, though they may look like numbers
@@ -132,7 +166,7 @@ def _probes(listed: Any, arms: list[str]) -> Entries:
         entries[name] = {
             "probe": kind,
             "settings": make_probe(kind, settings).settings,
-            "compare": [read_claim(text, arms) for text in claims],
+            "compare": [claim for at_points in claims.values() for claim in at_points],
         }
         if code := code_fingerprint(kind):
             entries[name]["code"] = code

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from scipy.special import stdtrit  # the quantiles of Student's t
 
 MARGIN = 0.10  # a difference whose interval lies within this of zero is no difference
 LEAST_SEEDS = 3  # for a verdict
+Outcome = Literal["agrees", "disagrees", "no difference", "inconclusive"]
 
 
 class Estimate(NamedTuple):
@@ -61,7 +62,7 @@ def correlation(first: pd.Series, second: pd.Series) -> Estimate:
     return Estimate(result.statistic, low, high, len(both))
 
 
-def verdict(difference: Estimate, relation: str, *, is_rate: bool = True) -> str:
+def verdict(difference: Estimate, relation: str, *, is_rate: bool = True) -> Outcome:
     """Judge the claim `a > b` or `a = b` by the interval of a - b.
 
     Only a rate has a margin within which a difference is small. In other units, any difference may matter.

@@ -1,12 +1,13 @@
 """The values that a study's `grid` gives its arms: in `study.json`, in `summary.csv`, and as curves."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from vislab.datasets.sheets import guard
+from vislab.errors import require_known
 from vislab.runs.identity import flatten
 from vislab.yaml_files import inline, typed
 
@@ -22,6 +23,21 @@ def resolved_grid(grid: Grid, configs: Mapping[str, Mapping[str, Any]]) -> Grid:
         values = {key: settings.get(key, typed(value)) for key, value in grid[arm]["values"].items()}
         resolved[arm] = {"arm": grid[arm]["arm"], "values": {key: _scalar(values[key]) for key in values}}
     return resolved
+
+
+def chosen_arms(kind: str, names: Sequence[str] | None, arms: Sequence[str], grid: Grid) -> list[str]:
+    """The arms that `--arms` names, or else all. An entry of `arms` stands for its whole grid."""
+    named = {arm: [arm] for arm in arms}
+    for arm in arms:
+        if arm in grid and grid[arm]["arm"]:
+            named.setdefault(grid[arm]["arm"], []).append(arm)
+    require_known(kind, names or (), named)
+    return list(dict.fromkeys(arm for name in names or arms for arm in named[name]))
+
+
+def point_name(values: Mapping[str, Any], labels: Mapping[str, str]) -> str:
+    """A point of the grid, as `depth 8, lr 0.001`."""
+    return ", ".join(f"{labels.get(key, key.rpartition('.')[2])} {value}" for key, value in values.items())
 
 
 def is_number(value: Any) -> bool:

@@ -11,8 +11,9 @@ from vislab.metrics.gallery import RETRIEVAL
 from vislab.metrics.metric import METRIC_PREFIX
 from vislab.metrics.scores import CORE, PIXEL_PROBE
 from vislab.runs import continuation
-from vislab.studies.doubts import TRAINED, UNDERTRAINED, doubts, judge_claim
-from vislab.studies.statistics import LEAST_SEEDS, Estimate, paired, values, verdict
+from vislab.studies.claims import Claim, Verdict, judge_claim, judge_task_claim
+from vislab.studies.doubts import TRAINED, doubts, task_doubts
+from vislab.studies.statistics import LEAST_SEEDS, Estimate, values
 from vislab.studies.text_table import TextTable
 
 PREDICTIONS = ("the model's", "repeating the last frame", "reconstructions (ceiling)")
@@ -32,30 +33,17 @@ def level_names(results: pd.DataFrame) -> dict[int, str]:
     }
 
 
-def _task_claim(seeds: pd.DataFrame, claim: Sequence[str], level: int, metric: str) -> tuple[Estimate, str]:
-    first, relation, second = claim
-    gap = paired(seeds, first, second, level, metric)
-    if _is_undertrained(seeds, first) or _is_undertrained(seeds, second):
-        return gap, "inconclusive (undertrained)"
-    return gap, verdict(gap, relation)
-
-
-def _is_undertrained(seeds: pd.DataFrame, arm: str) -> bool:
-    """Whether a task marked any of the arm's runs so."""
-    return bool(values(seeds, arm, 0, UNDERTRAINED).any())
-
-
 def claims_table(
     seeds: pd.DataFrame,
-    claims: Sequence[Sequence[str]],
+    claims: Sequence[Claim],
     levels: Mapping[int, str],
     metrics: Sequence[str],
-    judge: Callable[[pd.DataFrame, Sequence[str], int, str], tuple[Estimate, str]] = _task_claim,
+    judge: Callable[[pd.DataFrame, Claim, int, str], Verdict],
 ) -> TextTable:
-    def row(claim: Sequence[str], level: int) -> list[str]:
-        judged = [judge(seeds, claim, level, metric) for metric in metrics]
-        cells = [text for gap, outcome in judged for text in (gap.percent(signed=True), outcome)]
-        return [" ".join(claim), levels[level].removeprefix("Level "), str(judged[0][0].n), *cells]
+    def row(claim: Claim, level: int) -> list[str]:
+        verdicts = [judge(seeds, claim, level, metric) for metric in metrics]
+        cells = [text for found in verdicts for text in (found.gap.percent(signed=True), found.worded())]
+        return [str(claim), levels[level].removeprefix("Level "), str(verdicts[0].gap.n), *cells]
 
     titles = [metric.removesuffix("_accuracy").replace("_", " ").capitalize() for metric in metrics]
     return TextTable(
@@ -68,25 +56,11 @@ def claims_table(
     )
 
 
-def judge_dependence(seeds: pd.DataFrame, claims: Sequence[Sequence[str]]) -> list[str]:
-    """A sentence for each claim whose verdict changes under the pixel probe."""
-    sentences = []
-    for claim, level in product(claims, sorted(set(seeds.level) - {0})):
-        _, main = judge_claim(seeds, claim, level, "accuracy")
-        gap, other = judge_claim(seeds, claim, level, PIXEL_PROBE)
-        if gap.n and main.partition(" (")[0] != other.partition(" (")[0]:
-            sentences.append(
-                f"The verdict on {' '.join(claim)} at level {level} depends on the judge: "
-                f"{main} under the main one, and {other} under the pixel probe."
-            )
-    return sentences
-
-
 def task_tables(
     results: pd.DataFrame,
     seeds: pd.DataFrame,
     arms: Sequence[str],
-    claims: Sequence[Sequence[str]],
+    claims: Sequence[Claim],
     task: Mapping[str, Any],
 ) -> list[TextTable]:
     """An experiment's tables: each of its metrics by level, the claims, and accuracy by cell."""
@@ -97,7 +71,7 @@ def task_tables(
         for arm in arms:
             estimates = [_estimate(seeds, arm, level, metric) for level in levels]
             count = max(estimate.n for estimate in estimates)
-            name = f"{arm} (undertrained)" if _is_undertrained(seeds, arm) else arm
+            name = f"{arm} (undertrained)" if task_doubts(seeds, arm) else arm
             rows.append([name, str(count), *map(Estimate.percent, estimates)])
         title = metric.replace("_", " ").capitalize()
         caption = f"{meaning} In %: the mean over seeds and its 95% interval. A dash marks what was not run."
@@ -107,7 +81,7 @@ def task_tables(
         estimates = [Estimate.of(scores.value[scores.arm == arm].tolist()) for arm in arms]
         cells.append([cell, levels[level], *(estimate.percent(interval=False) for estimate in estimates)])
     measured = {level: levels[level] for level in sorted(set(seeds.level))}
-    compared = claims_table(seeds, claims, measured, task.get("judged", ["accuracy"]))
+    compared = claims_table(seeds, claims, measured, task.get("judged", ["accuracy"]), judge_task_claim)
     caption = "Accuracy in %, as the mean over seeds."
     by_cell = TextTable("cells", "Every cell", caption, ["Cell", "Level", *arms], cells)
     return [table for table in (by_metric[0], compared, by_cell, *by_metric[1:]) if table.rows]
@@ -153,7 +127,7 @@ def _joined_means(estimates: Sequence[Estimate]) -> str:
 def tables(
     seeds: pd.DataFrame,
     arms: Sequence[str],
-    claims: Sequence[Sequence[str]],
+    claims: Sequence[Claim],
     named: Mapping[int, str],
     gallery: str = "",
 ) -> list[TextTable]:

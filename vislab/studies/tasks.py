@@ -21,10 +21,11 @@ from vislab.runs.identity import Identity, Role, differences, explain, role_of
 from vislab.runs.job import Job
 from vislab.runtime import on_device
 from vislab.storage import exclusive, fingerprint
-from vislab.studies import explained, probing
+from vislab.studies import explained, probing, reconstructions
 from vislab.studies.consistency import Record, arm_identity, only, require_as_planned, without
 from vislab.studies.planning import Plan
 from vislab.studies.slots import demand_of
+from vislab.studies.tokenizer_check import check_reconstructions
 from vislab.studies.workers import Task
 from vislab.training.execute import execute, trained_tokenizer
 from vislab.training.placement import ignores_slurm
@@ -94,6 +95,28 @@ def tasks_for(jobs: Plan) -> list[Task]:
         task.needs.append(shared.setdefault(key, new_task("judge", partial(_judge, order))))
     runs = [step for task in tasks.values() for step in (reopenings.get(task), task) if step]
     return [*shared.values(), *runs]
+
+
+def with_checks(tasks: list[Task], jobs: Plan, study: Path) -> list[Task]:
+    """In a study without runs, no generator trains until the first seed's default tokenizers have passed."""
+    if jobs.stored:
+        return tasks
+    by_name = {task.name: task for task in tasks}
+    first_seed = next(seed for _, seed in jobs)
+    trainers = _trainers(jobs)
+    checks: dict[Path, Task] = {}
+    for arm in jobs.default_tokenizers:
+        job = jobs[arm, first_seed]
+        trainer = by_name[
+            "{}/seed{}".format(*trainers[arm, first_seed])
+        ]  # it needs the tokenizer and the judge
+        if isinstance(job.tokenizer, Job):
+            work = partial(_check, Order.of(job), study.resolve())
+            check = Task(f"reconstructions of {trainer.name}", work, trainer.needs, demand=demand_of(job))
+            checks.setdefault(reconstructions.picture_of(study, job.settings), check)
+    for arm, seed in jobs:
+        by_name[f"{arm}/seed{seed}"].after = list(checks.values())
+    return [*checks.values(), *tasks]  # first, so that each starts as soon as it can
 
 
 def with_probes(
@@ -175,6 +198,10 @@ def _judge(order: Order) -> Path:
     job = order.checked()
     with on_device(job.device):
         return cached_judges(job.data.source, job.model["evaluation"]["judge_steps"], job.encoder)
+
+
+def _check(order: Order, study: Path) -> None:
+    check_reconstructions(order.checked(), study)
 
 
 def _probe(order: Order, entries: probing.Entries) -> None:

@@ -4,7 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -35,6 +35,7 @@ LATEX = str.maketrans(
         "≥": r"$\geq$",
         "−": "$-$",
         "–": "--",
+        "†": r"\dag{}",
     }
 )
 
@@ -55,22 +56,32 @@ class TextTable:
     caption: str
     header: list[str]
     rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    """Lines that stand under it in the report and the terminal."""
 
-    def latex(self, warnings: Sequence[str] = ()) -> str:
-        """A tabular for the package booktabs."""
+    def latex(self, marks: Sequence[str] = ()) -> str:
+        """A tabular for the package booktabs, with the `marks` as footnotes."""
         opening = rf"\begin{{tabular}}{{l{'r' * (len(self.header) - 1)}}}"
         body = [
-            rf"\multicolumn{{{len(self.header)}}}{{l}}{{\footnotesize {_escape(text)}}} \\"
-            for warning in warnings
-            for text in textwrap.wrap(warning, 90)
+            r"\toprule",
+            _latex_row(self.header),
+            r"\midrule",
+            *map(_latex_row, self.rows),
+            r"\bottomrule",
         ]
-        body += [r"\toprule", _latex_row(self.header), r"\midrule", *map(_latex_row, self.rows)]
+        footnotes = [
+            rf"\multicolumn{{{len(self.header)}}}{{l}}{{\footnotesize {_escape(text)}}} \\"
+            for mark in marks
+            for text in textwrap.wrap(mark, 90)
+        ]
         comment = "% " + " ".join(self.caption.split())
-        return "\n".join([comment, opening, *body, r"\bottomrule", r"\end{tabular}", ""])
+        return "\n".join([comment, opening, *body, *footnotes, r"\end{tabular}", ""])
 
-    def print(self, title: str) -> None:
+    def print(self, title: str, *, has_paragraphs: bool = False) -> None:
         columns = [Column(Text(name), overflow="fold") for name in self.header]
-        terminal = Table(*columns, title=title, title_justify="left")
+        terminal = Table(*columns, title=title, title_justify="left", show_lines=has_paragraphs)
         for row in self.rows:
             terminal.add_row(*map(Text, row))
         Console(width=None if Console().is_terminal else 200).print(terminal)
+        for text in self.notes:
+            print(text)

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vislab.plots import COLORS, LINE, Size, wrapped
-from vislab.studies.doubts import judge_claim
+from vislab.studies.claims import judge_claim
 from vislab.studies.statistics import MARGIN
 from vislab.studies.view import View
 
@@ -19,7 +19,7 @@ STYLES = {
 def verdicts(view: View, size: Size) -> Figure:
     """A row for each claim and held-out level. The shaded strip is what counts as no difference."""
     levels = [level for level in view.level_names if level]
-    titles = [wrapped(" ".join(claim), size.width - 0.9) for claim in view.claims]
+    titles = [wrapped(str(claim), size.width - 0.9) for claim in view.claims]
     title_lines = sum(1 + title.count("\n") for title in titles)
     height = 0.45 + 0.24 * len(titles) * len(levels) + 1.6 * LINE * title_lines
     figure = Figure((size.width, height), layout="constrained")
@@ -28,13 +28,13 @@ def verdicts(view: View, size: Size) -> Figure:
         panel.axvspan(-100 * MARGIN, 100 * MARGIN, color="#eeeeee", linewidth=0)
         panel.axvline(0, color="black", linewidth=0.6)
         for row, level in enumerate(levels):
-            gap, outcome = judge_claim(view.seeds, claim, level, "accuracy")
-            style = STYLES[outcome.partition(" (")[0]]
-            mean, low, high = 100 * np.clip(gap[:3], -1, 1)
+            verdict = judge_claim(view.seeds, claim, level)
+            style = STYLES[verdict.outcome]
+            mean, low, high = 100 * np.clip(verdict.gap[:3], -1, 1)
             panel.hlines(row, low, high, color=style["color"])
             panel.plot(mean, row, markersize=4.5, **style)
             beside = {"transform": panel.get_yaxis_transform(), "va": "center", "color": style["color"]}
-            panel.text(1.03, row, outcome.replace(" (", "\n("), **beside)
+            panel.text(1.03, row, verdict.worded("\n"), **beside)
         panel.set_title(title, loc="left")
         panel.set_yticks(range(len(levels)), [view.level_names[level] for level in levels], size=7)
         panel.set_ylim(len(levels) - 0.5, -0.5)

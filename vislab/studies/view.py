@@ -9,10 +9,14 @@ import pandas as pd
 
 from vislab.errors import listing, require, require_known
 from vislab.runs.folder import RunFolder
+from vislab.runs.identity import Identity, unseeded
+from vislab.studies import differences
+from vislab.studies.claims import Claim
 from vislab.studies.results import read_description, read_whole, run_folders
 from vislab.studies.statistics import by_level, per_seed
-from vislab.studies.sweeps import Grid, swept_keys
+from vislab.studies.sweeps import Grid, chosen_arms, point_name, swept_keys
 from vislab.studies.tables import level_names
+from vislab.studies.tokenizer_facts import TokenizerFacts, recorded, tokenizer_facts
 
 
 class View:
@@ -23,8 +27,7 @@ class View:
         self.all_results = read_whole(study / "results.csv")
         measured = list(self.all_results.arm.unique())
         known = [arm for arm in dict.fromkeys([*self.about["arms"], *measured]) if arm in measured]
-        require_known("arm with results", arms or (), known)
-        chosen = list(dict.fromkeys(arms or known))
+        chosen = chosen_arms("arm with results", arms, known, self.about.get("grid", {}))
         self.hidden = [arm for arm in known if arm not in chosen]
         self.label_of = self._labels(chosen)
         self.names = {label: arm for arm, label in self.label_of.items()}
@@ -33,7 +36,6 @@ class View:
         self.results = self._shown_rows(self.all_results)
         self.levels = by_level(self.results)
         self.seeds = per_seed(self.levels)
-        self.claims = self._shown_claims(self.about["compare"])
         self.grid: Grid = self.by_arm("grid")
 
     def _labels(self, arms: list[str]) -> dict[str, str]:
@@ -55,12 +57,61 @@ class View:
     def _shown_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(arm=table.arm.map(self.label_of)).dropna(subset="arm")
 
-    def _shown_claims(self, claims: Sequence[Sequence[str]]) -> list[list[str]]:
+    def _shown_claims(self, claims: Sequence[Sequence[str]]) -> list[Claim]:
         return [
-            [self.label_of[first], relation, self.label_of[second]]
+            self._claim(self.label_of[first], relation, self.label_of[second])
             for first, relation, second in claims
             if first in self.label_of and second in self.label_of
         ]
+
+    def _claim(self, first: str, relation: str, second: str) -> Claim:
+        """One within a point of the grid is called as in `dit > maskgit (depth 8)`."""
+        label = ""
+        if first in self.grid and second in self.grid:
+            one, other = self.grid[first], self.grid[second]
+            is_relabelled = self.names[first] in self.labels or self.names[second] in self.labels
+            if one["values"] == other["values"] and one["arm"] != other["arm"] and not is_relabelled:
+                entries = self._entries_claim(one["arm"], relation, other["arm"])
+                label = f"{entries} ({point_name(one['values'], self.labels)})"
+        is_marked = first in self.saw_held_out or second in self.saw_held_out
+        return Claim(
+            first, relation, second, differences.between(first, second, self.settings), is_marked, label
+        )
+
+    def _entries_claim(self, first: str, relation: str, second: str) -> str:
+        return f"{self.labels.get(first, first)} {relation} {self.labels.get(second, second)}"
+
+    @cached_property
+    def claims(self) -> list[Claim]:
+        return self._shown_claims(self.about["compare"])
+
+    @cached_property
+    def grid_claims(self) -> dict[str, tuple[list[Claim], int]]:
+        """For each claim that is made at every point of the grid: the shown ones, and how many there are."""
+        found = {}
+        for claim in self.about.get("grid_claims", []):
+            if shown := self._shown_claims(claim["at_points"]):
+                found[self._entries_claim(*claim["written"])] = shown, len(claim["at_points"])
+        return found
+
+    @cached_property
+    def settings(self) -> dict[str, Identity]:
+        """The identity of each arm for which the study or a run has one."""
+        of_runs = {arm: unseeded(folder.identity()) for arm, folder in self.first_runs.items()}
+        return of_runs | self.by_arm("settings")
+
+    @cached_property
+    def tokenizers(self) -> dict[str, TokenizerFacts]:
+        """Of each arm that is known to have one."""
+        records = self.by_arm("tokenizers")
+        records |= {arm: recorded(folder.provenance()) for arm, folder in self.first_runs.items()}
+        facts = {arm: tokenizer_facts(records.get(arm, {}), self.settings.get(arm, {})) for arm in self.arms}
+        return {arm: facts[arm] for arm in self.arms if facts[arm].name}
+
+    @cached_property
+    def saw_held_out(self) -> list[str]:
+        """The arms whose tokenizer saw held-out cells."""
+        return [arm for arm, tokenizer in self.tokenizers.items() if tokenizer.saw_held_out]
 
     def by_arm(self, key: str) -> dict[str, Any]:
         """An entry of `study.json` that holds something for each arm. Older studies lack some."""

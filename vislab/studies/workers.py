@@ -25,6 +25,13 @@ REPORT_SECONDS = 0.2  # between two reports of a worker's progress, each of whic
 REQUEUES = 10  # of a Slurm job that meets its time limit
 
 
+class Stop(VislabError):
+    """Raised by a task's work, it ends the whole study at once. Any other error fails only that task."""
+
+
+Failure = str | Stop | None
+
+
 @dataclass(eq=False)
 class Task:
     name: str
@@ -33,6 +40,8 @@ class Task:
     ranks: int = 1
     nodes: int = 1
     demand: Demand = field(default="a GPU", kw_only=True)
+    after: list["Task"] = field(default_factory=list, kw_only=True)
+    """Tasks that must end first. Unlike its `needs`, they may fail."""
 
 
 def context() -> Any:
@@ -54,13 +63,15 @@ def warm_up(*modules: str) -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
-def attempt(work: Callable[[], object], threads: int) -> str | None:
+def attempt(work: Callable[[], object], threads: int) -> Failure:
     """Do the work, and say what went wrong, if anything."""
     import torch
 
     torch.set_num_threads(threads)
     try:
         work()
+    except Stop as stop:
+        return stop
     except Exception as error:
         return mendable(error) or traceback.format_exc()
     return None
@@ -98,9 +109,15 @@ class Outcomes:
             if failed := [need.name for need in task.needs if self.errors.get(need)]:
                 self.waiting.remove(task)
                 self.end(task, f"It needs {failed[0]}, which failed.")
-        return [task for task in self.waiting if all(need in self.errors for need in task.needs)]
+        return [
+            task
+            for task in self.waiting
+            if all(earlier in self.errors for earlier in task.needs + task.after)
+        ]
 
-    def end(self, task: Task, error: str | None) -> None:
+    def end(self, task: Task, error: Failure) -> None:
+        if isinstance(error, Stop):
+            raise error
         self.errors[task] = error
         status = f"FAILED. {error}" if error else "done"
         progress.note(f"[{len(self.errors)}/{self.total}] {task.name}: {status}")
@@ -171,7 +188,7 @@ class SlurmJob:
     work: Callable[[], object]
     threads: int
 
-    def __call__(self) -> str | None:
+    def __call__(self) -> Failure:
         return attempt(self.work, self.threads)
 
     def checkpoint(self) -> Any:

@@ -235,6 +235,7 @@ class TrainGenerator(Trainable):
         callbacks = getattr(self.trainer, "callbacks", [])
         self.facts = with_monitors(self.facts, (getattr(callback, "monitor", None) for callback in callbacks))
         self.run.warnings = job.data.warnings() + caveats(self.facts, job.data.split)
+        self.run.tokenizer_saw_held_out = self.facts.get("tokenizer_saw_held_out")
         self.run.origin = Origin(opened=job.data)
         self.run.bf16 = "bf16" in self.trainer.precision
 
@@ -270,6 +271,7 @@ class TrainGenerator(Trainable):
         self.facts = stored_facts(folder)
         self.read_controls(folder)
         self.run.warnings = provenance.get("warnings", ())
+        self.run.tokenizer_saw_held_out = self.facts.get("tokenizer_saw_held_out")
         self.run.origin = Origin(folder, trust)
 
     def build_run(
