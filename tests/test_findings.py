@@ -9,6 +9,7 @@ import pytest
 from made_up import write_study
 from scipy import stats
 
+from vislab.runs.folder import RunFolder
 from vislab.studies.differences import between
 from vislab.studies.effects import factor_effects
 from vislab.studies.spec import study_from
@@ -99,10 +100,10 @@ def write_grid(folder, accuracies):
 
 
 def test_the_report_says_whether_a_claim_holds_on_the_whole_grid(tmp_path, vislab, drawn_marks):
-    question = "Does dit > maskgit hold at all 2 points of the grid? Level 1, Level 2: "
+    question = "Does dit > maskgit hold at every point of the grid? Level 1, Level 2: "
     study = write_grid(tmp_path / "all", [0.6, 0.9, 0.3, 0.1])
     terminal, page = vislab("report", study), (study / "report.html").read_text()
-    assert f"{question}yes." in terminal and "points of the grid? Level 1, Level 2: yes." in page
+    assert f"{question}yes." in terminal and "point of the grid? Level 1, Level 2: yes." in page
     for words in ("maskgit (embedding linear)", "objective Denoising vs Masked", "steps 1000 vs 2500"):
         assert words in terminal and words in page
     effects = pd.read_csv(study / "effects.csv", keep_default_na=False).query("level == 2")
@@ -116,10 +117,25 @@ def test_the_report_says_whether_a_claim_holds_on_the_whole_grid(tmp_path, visla
 
     written = (study / "effects.csv").read_text()
     shown = vislab("report", study, "--arms", "dit,maskgit+embedding-mlp")
-    assert f"{question}undecided (agrees at 1, not measured or not shown at 1)." in shown
+    assert f"{question}undecided (agrees at 1 of 2, not measured or not shown at 1 of 2)." in shown
     assert (study / "effects.csv").read_text() == written
     mixed = vislab("report", write_grid(tmp_path / "some", [0.2, 0.9, 0.5, 0.1]))
-    assert f"{question}no (agrees at 1, disagrees at 1)." in mixed
+    assert f"{question}no (agrees at 1 of 2, disagrees at 1 of 2)." in mixed
+
+
+def test_a_footnote_names_the_arms_of_a_grid_briefly(tmp_path):
+    view = View(write_grid(tmp_path, [0.5] * 4), None, {"maskgit": "MaskGIT"})
+    chosen = (view.arms, view.arms[2:], view.arms[1::2], view.arms[:1])
+    names = ["every arm", "MaskGIT", "every arm with embedding linear", "dit+embedding-mlp"]
+    assert list(map(view.name_of, chosen)) == names
+
+
+@pytest.mark.parametrize("saw", [True, False])
+def test_evaluate_says_what_the_tokenizer_saw(trained, tmp_path, vislab, saw):
+    run = RunFolder(shutil.copytree(trained, tmp_path / "run"))
+    run.record(tokenizer_saw_held_out=saw)
+    assert ("tokenizer saw held-out cells" in vislab("evaluate", run.path, "-n", 1)) == saw
+    assert json.loads(vislab("evaluate", run.path, "-n", 1, "--json"))["tokenizer_saw_held_out"] is saw
 
 
 def test_effects_match_the_planted_ones_and_scipy():

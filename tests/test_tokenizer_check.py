@@ -19,6 +19,7 @@ from vislab.studies import reconstructions, run_study, workers
 from vislab.studies.planning import plan
 from vislab.studies.spec import study_from
 from vislab.studies.tasks import tasks_for, with_checks
+from vislab.studies.workers import run_here
 
 UNCHOSEN = {key: value for key, value in TINY.items() if not key.startswith("tokenizer")}
 
@@ -39,7 +40,9 @@ def study_with(tmp_path, monkeypatch):
     return write
 
 
-def test_a_poor_default_stops_a_new_study_until_the_user_accepts_it(study_with, drawn_marks, vislab):
+def test_a_poor_default_stops_a_new_study_until_the_user_accepts_it(
+    study_with, drawn_marks, vislab, refused, monkeypatch
+):
     study = study_with({"config": "fsq", "trainer.max_steps": 1})
     with pytest.raises(VislabError) as stopped:
         run_study(study, "out", seeds=[0, 1])
@@ -49,6 +52,9 @@ def test_a_poor_default_stops_a_new_study_until_the_user_accepts_it(study_with, 
     picture = Path(re.search(r"in (\S+\.png)", message)[1])
     drawn = picture.read_bytes()
     assert not Path("out/runs").exists()
+    monkeypatch.setattr(workers, "run_local", lambda tasks, workers, threads: run_here(tasks, threads))
+    monkeypatch.setattr(workers, "warm_up", lambda: None)
+    assert message in refused("study", study, "--out", "out")
 
     run_study(study, "out", settings={"tokenizer.config": "fsq"})
     run_study(study, "out", seeds=[1])  # it has runs now

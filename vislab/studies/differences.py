@@ -9,8 +9,10 @@ from vislab.runs.identity import LATER_SETTINGS, STEPS, Identity, differences, i
 from vislab.studies.consistency import OUTSIDE, PHASES, only
 from vislab.yaml_files import inline
 
-TRAINING = ("model.optimizer", STEPS, PHASES, "data.batch_size", "trainer.accumulate_grad_batches")
-TRAINING += ("trainer.gradient_clip_val", "trainer.gradient_clip_algorithm", f"{OUTSIDE}.step")
+TRAINING = (
+    *("model.optimizer", "trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"),
+    *("data.batch_size", "trainer.accumulate_grad_batches", STEPS, PHASES, f"{OUTSIDE}.step"),
+)
 TASK_TRAINING = re.compile(r"(\w+_)?(steps|lr|batch_size)")
 """The settings of the optimiser and the length: of generators, and of tasks."""
 IMPLIED = ("judge", "tokenizer.data.fingerprint", "tokenizer.data.coverage", "tokenizer.weights")

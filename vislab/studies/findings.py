@@ -52,7 +52,7 @@ def grid_findings(view: View) -> Iterator[str]:
         tallies = {level: _tally(verdicts, points) for level, verdicts in by_level.items()}
         mark = SAW_HELD_OUT * any(claim.tokenizer_saw_held_out for claim in claims)
         answers = ". ".join(_by_level(tallies))
-        yield f"Does {written} hold at all {points} points of the grid?{mark} {answers}."
+        yield f"Does {written} hold at every point of the grid?{mark} {answers}."
 
 
 def _tally(verdicts: Sequence[Verdict], points: int) -> str:
@@ -67,4 +67,4 @@ def _tally(verdicts: Sequence[Verdict], points: int) -> str:
         "not measured or not shown": points - len(outcomes),
     }
     answer = "no" if counts["disagrees"] or counts["no difference"] else "undecided"
-    return f"{answer} ({', '.join(f'{outcome} at {count}' for outcome, count in counts.items() if count)})"
+    return f"{answer} ({', '.join(f'{outcome} at {count} of {points}' for outcome, count in counts.items() if count)})"

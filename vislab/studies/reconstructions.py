@@ -39,7 +39,7 @@ def picture_of(study: Path, settings: Identity) -> Path:
 def draw(path: Path, tokenizer: Tokenizer, data: Data) -> None:
     """A row for each of a few cells of every level, in which each test image precedes its reconstruction."""
     table = data.source.table
-    rows = table.some_per_cell("test", SHEET_COLUMNS // 2)
+    rows = table.some_per_cell("test" if len(data.rows("test")) else "all", SHEET_COLUMNS // 2)
     rows = rows[np.isin(table.cells[rows], shown_cells(data.split, table.cells[rows]))]
     pairs = [
         torch.stack([images, tokenizer.reconstruct(images).cpu()], dim=1)

@@ -22,39 +22,37 @@ class Remark(NamedTuple):
     """Whole sentences with advice, for the report and the terminal."""
 
 
-def warnings(remarks: Iterable[Remark]) -> list[str]:
-    return _grouped((remark.arm, remark.text) for remark in remarks)
+def warnings(view: View, remarks: Iterable[Remark]) -> list[str]:
+    return _grouped(view, ((remark.arm, remark.text) for remark in remarks))
 
 
-def marks(remarks: Iterable[Remark]) -> list[str]:
-    return _grouped((remark.arm, remark.mark) for remark in remarks)
+def marks(view: View, remarks: Iterable[Remark]) -> list[str]:
+    return _grouped(view, ((remark.arm, remark.mark) for remark in remarks))
 
 
-def _grouped(texts: Iterable[tuple[str | None, str]]) -> list[str]:
+def _grouped(view: View, texts: Iterable[tuple[str | None, str]]) -> list[str]:
     """Each distinct text once, after the arms that it concerns."""
     concerned: dict[str, list[str]] = {}
     for arm, text in dict.fromkeys(texts):
         if text:
             concerned.setdefault(text, []).extend([arm] if arm else [])
-    return [f"{', '.join(arms)}: {text}" if arms else text for text, arms in concerned.items()]
+    return [f"{view.name_of(arms)}: {text}" if arms else text for text, arms in concerned.items()]
 
 
 def held_out_notes(view: View) -> list[str]:
     """The line that stands under every table and figure, if some tokenizer saw held-out cells."""
     arms = view.saw_held_out
-    if not arms:
-        return []
-    whose = "every arm" if arms == view.arms and len(arms) > 2 else ", ".join(arms)
-    return [f"{SAW_HELD_OUT} The tokenizer saw held-out cells: {whose}."]
+    return [f"{SAW_HELD_OUT} The tokenizer saw held-out cells: {view.name_of(arms)}."] if arms else []
 
 
 def built_in_notes(view: View) -> list[str]:
     """What each specialised tokenizer builds in."""
-    return _grouped(
+    texts = [
         (arm, f"The tokenizer {tokenizer.name} is specialised. {tokenizer.builds_in}")
         for arm, tokenizer in view.tokenizers.items()
         if tokenizer.builds_in
-    )
+    ]
+    return _grouped(view, texts)
 
 
 def about_generators(view: View) -> Iterator[Remark]:
@@ -68,7 +66,7 @@ def about_generators(view: View) -> Iterator[Remark]:
         if arm not in view.outside and any(
             run.provenance().get("caveats") for run in view.folders[arm].values()
         ):
-            yield Remark(arm, "held-out cells leaked into training")
+            yield Remark(arm, "leak of held-out cells")
     for text in view.stored_warnings():
         yield Remark(None, SEE_REPORT, text)
 

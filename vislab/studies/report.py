@@ -129,24 +129,24 @@ def _task_content(view: View, drawn: Drawn, size: Size) -> dict[str, Any]:
             runs.setdefault(arm, outcome)
             warnings += outcome["warnings"]
     raised = list(remarks.about_task(view, warnings))
-    marks = remarks.marks(raised)
+    marks = remarks.marks(view, raised)
     with paper_style():
         drawn.save(_sweep_figures(view, size), marks)
     all_tables = task_tables(view.results, view.seeds, view.arms, view.claims, view.about["task"])
-    return {"runs": runs, "warnings": remarks.warnings(raised), "marks": marks, "tables": all_tables}
+    return {"runs": runs, "warnings": remarks.warnings(view, raised), "marks": marks, "tables": all_tables}
 
 
 def _generator_content(view: View, drawn: Drawn, size: Size, trust: bool) -> dict[str, Any]:
     on_scores, on_claims = list(remarks.about_generators(view)), list(remarks.about_claims(view))
     held_out_notes = remarks.held_out_notes(view)
-    marks = held_out_notes + remarks.marks(on_scores)
+    marks = held_out_notes + remarks.marks(view, on_scores)
     runs = _runs_with_samples(view)
     measured_on = benchmarks(view)
     splits = _splits(measured_on)
     with paper_style():
         drawn.save(_split_figures(splits, size))
         if view.claims:
-            drawn.save([("verdicts", verdicts(view, size))], marks + remarks.marks(on_claims))
+            drawn.save([("verdicts", verdicts(view, size))], marks + remarks.marks(view, on_claims))
         drawn.save(_accuracy_figures(view, size), marks)
         if len(losses := view.table("losses.csv", LOSSES)):
             drawn.save([("loss", curves.loss(view, losses, size))], held_out_notes)
@@ -156,7 +156,7 @@ def _generator_content(view: View, drawn: Drawn, size: Size, trust: bool) -> dic
     probed = ((f"probe-{name}", figure) for name, figure in probing.figures(view.probes, folders, trust))
     drawn.save(probed, marks)
     return {
-        "warnings": remarks.warnings(on_scores + on_claims),
+        "warnings": remarks.warnings(view, on_scores + on_claims),
         "marks": marks,
         "reconstructions": reconstructions.sections(view, trust),
         "tables": _generator_tables(view),

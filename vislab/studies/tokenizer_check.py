@@ -31,6 +31,8 @@ def check_reconstructions(job: Job, study: Path) -> None:
         picture = reconstructions.picture_of(study, job.settings)
         reconstructions.draw(picture, tokenizer, data)
 
+    if not ceilings:  # the dataset is too small to have test images
+        return
     scores = per_seed(by_level(pd.DataFrame(ceilings).assign(arm="", seed=job.seed, step=0)))
     raised = [doubt for level in scores.level for doubt in doubts_at(scores, "", level)]
     if poor := [doubt for doubt in raised if doubt.fault is Fault.POOR_TOKENIZER]:

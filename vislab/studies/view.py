@@ -113,6 +113,19 @@ class View:
         """The arms whose tokenizer saw held-out cells."""
         return [arm for arm, tokenizer in self.tokenizers.items() if tokenizer.saw_held_out]
 
+    def name_of(self, arms: Sequence[str]) -> str:
+        """A few words for some of the shown arms, even if a grid makes them many."""
+        groups = {"every arm": self.arms} if len(self.arms) > 2 else {}
+        for arm, point in self.grid.items():
+            names = [
+                f"every arm with {point_name({key: value}, self.labels)}"
+                for key, value in point["values"].items()
+            ]
+            for name in filter(None, [self.labels.get(point["arm"], point["arm"]), *names]):
+                groups.setdefault(name, []).append(arm)
+        matching = (name for name, members in groups.items() if len(arms) > 1 and set(members) == set(arms))
+        return next(matching, ", ".join(arms))
+
     def by_arm(self, key: str) -> dict[str, Any]:
         """An entry of `study.json` that holds something for each arm. Older studies lack some."""
         stored = self.about.get(key, {})
