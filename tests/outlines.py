@@ -1,10 +1,13 @@
 """A tiny example of each stored format, under tests/stored/. Never change one: add a folder instead.
 
 No weights are kept. A file of tensors is kept as its outline, with every key, shape and other value.
+The files that a checkpoint carries are kept in a folder beside its outline.
 
-Usage: python tests/outlines.py tests/stored/NEW
+Usage, with the release on PYTHONPATH: python tests/outlines.py tests/stored/NEW
 """
 
+import inspect
+import io
 import json
 import os
 import shutil
@@ -13,20 +16,24 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import torch
 import yaml
-from safetensors import safe_open
+from PIL import Image
 from safetensors.torch import save_file
 
 STUDY = """
 base:
+  config: standard
   data.options: {per_cell: 10, image_size: 16}
   trainer: {max_steps: 2, precision: 32-true}
   tokenizer.trainer.max_steps: 2
+  tokenizer.model.tokenizer.codes: 16
   model.backbone: {width: 8, depth: 1, heads: 2}
   model.evaluation: {every: 2, samples: 1, final_samples: 1, judge_steps: 1}
-arms: [dit]
+arms: [dit, maskgit]
+compare: [dit > maskgit]
 probes: {decode: {n: 2}}
 """
 TASK = """
@@ -50,74 +57,152 @@ def mapped(content, change):
 
 
 def outline(value):
-    return f"{value.dtype} {list(value.shape)}" if isinstance(value, torch.Tensor) else value
+    """A few whole numbers or booleans are no weights, and follow their shape."""
+    if not isinstance(value, torch.Tensor):
+        return value
+    is_kept = not value.is_floating_point() and value.numel() <= 256
+    return f"{value.dtype} {list(value.shape)}" + (f" = {json.dumps([value.tolist()])}" if is_kept else "")
 
 
 def filled(value):
     if not (isinstance(value, str) and value.startswith("torch.") and value.endswith("]")):
         return value
-    kind, shape = value.removeprefix("torch.").split(" ", 1)
+    described, _, kept = value.removeprefix("torch.").partition(" = ")
+    kind, shape = described.split(" ", 1)
+    if kept:
+        return torch.tensor(json.loads(kept)[0], dtype=getattr(torch, kind))
     return (0.01 + 0.1 * torch.rand(json.loads(shape), generator=torch.Generator())).to(getattr(torch, kind))
+
+
+def as_restored(content):
+    return mapped(mapped(content, outline), filled)
 
 
 def restore(stored, out):
     """A copy in which each outline is a file of tensors again."""
     shutil.copytree(stored, out)
-    for path in list(out.rglob("*.outline")):
-        content = mapped(yaml.safe_load(path.read_text()), filled)
+    for path in sorted(out.rglob("*.outline"), key=lambda path: -len(path.parts)):
+        content = mapped(yaml.load(path.read_text(), yaml.CSafeLoader), filled)
+        if (carried := path.with_suffix(".files")).exists():
+            files = {file.name: list(file.read_bytes()) for file in carried.iterdir()}
+            content["run_files"] = {name: torch.tensor(files[name], dtype=torch.uint8) for name in files}
+            shutil.rmtree(carried)
         if path.stem.endswith(".safetensors"):
             save_file(content["tensors"], path.with_suffix(""), content["metadata"])
         else:
             torch.save(content, path.with_suffix(""))
+        path.unlink()
     return out
 
 
+def noise(labels, exact):
+    """A model from outside vislab."""
+    return torch.rand(len(labels), 3, 16, 16, generator=torch.Generator().manual_seed(0))
+
+
+def write_tall_pictures(folder):
+    """A bar at one end, which a central crop cuts."""
+    folder.mkdir()
+    rows = ["file_name,end,tint"]
+    for number in range(12):
+        end, tint = ("top", "bottom")[number % 2], ("green", "orange")[number // 2 % 2]
+        picture, top = Image.new("RGB", (12, 20), (255 - number,) * 3), 0 if end == "top" else 14
+        picture.paste(tint, (3, top, 9, top + 6))
+        picture.save(folder / f"{number}.png")
+        rows.append(f"{number}.png,{end},{tint}")
+    (folder / "metadata.csv").write_text("\n".join([*rows, ""]))
+
+
+def arguments():
+    """The settings of each class and dataset that a stored config may name, by their owner in OLD_VALUES."""
+    from vislab import models, text, tokenizers, training
+    from vislab.datasets.selection import SOURCES
+
+    kinds = {
+        "data": training.DataModule,
+        "model.backbone": models.Backbone,
+        "model.conditioning": models.Conditioning,
+        "model.evaluation": training.Evaluation,
+        "model.optimizer": training.Optimizer,
+        "model.sampling": models.Sampling,
+    }
+    named = {
+        models: "Bitwise Categorical Causal CoInD Coordinates Denoising Distance Jepa LocalBackbone Masked "
+        "Mixture Ordinal PerDimension SoftCategorical TokenDiffusion",
+        tokenizers: "FSQ LocalFSQ Matte PerChannel Pixels Posed Pretrained VAE VQ",
+        training: "TrainGenerator TrainTokenizer",
+        text: "Letters Points24 Steering",
+    }
+    for module, names in named.items():
+        kinds |= {f"{module.__name__}.{name}": getattr(module, name) for name in names.split()}
+    signatures = {owner: inspect.signature(kind.__init__) for owner, kind in (kinds | SOURCES).items()}
+    return {owner: list(signature.parameters)[1:] for owner, signature in signatures.items()}
+
+
+def write_arguments(path):
+    path.write_text("".join(f"{owner}: {' '.join(names)}\n" for owner, names in arguments().items()))
+
+
 def make():
-    """In the working folder."""
-    import transformers
+    """In the working folder. Judges get the weights that `restore` gives them, so their fingerprints hold."""
+    from lightning import Trainer
 
     from vislab.cli import main
-    from vislab.splits import load_split
-    from vislab.text import Steerer
+    from vislab.metrics import load_scorer, ruler, store
+    from vislab.models import Backbone, Denoising
+    from vislab.studies import add_results, run_study
+    from vislab.training import DataModule, Evaluation, TrainGenerator
 
+    def restored_bank(data, fit=ruler.fitted_value_bank):
+        bank = fit(data)
+        bank.load_state_dict(as_restored(bank.state_dict()))
+        return bank
+
+    save = store.save_tensors
+    patch.object(store, "save_tensors", lambda path, content: save(path, as_restored(content))).start()
+    patch.object(ruler, "fitted_value_bank", restored_bank).start()
     for name, text in (("study", STUDY), ("task", TASK)):
         Path(f"{name}.yaml").write_text(text.lstrip())
-        main(["study", f"{name}.yaml", "--out", name, "--workers", "1"])
-    load_split("objects2d").save("manifest.json")
-    Steerer(LM, tokens={"and": torch.zeros(4)}).save("tokens")
-    main(["data", "export", "shapes2d", "--per-cell", "1", "--image-size", "16", "--out", "labelled"])
-    main(["data", "render", "kubric", "-n", "1", "--frames", "2", "--image-size", "8", "--out", "rendered"])
-    main(["data", "render", "kubric", "-n", "32", "--frames", "2", "--image-size", "8", "--out", ".clips"])
-    size = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2}
-    transformers.VJEPA2Model(transformers.VJEPA2Config(**size)).save_pretrained(".encoder")
-    settings = yaml.safe_load(STUDY)["base"] | {"data.options": {"frames": 2, "image_size": 8}}
-    flags = [f"--{key}={json.dumps(value)}" for key, value in settings.items()]
-    more = ["--data.root=.clips", "--model.conditioning.context=1", "--model.evaluation.encoder=.encoder"]
-    main(["fit", "--config=maskgit", "--config=kubric", *flags, *more, "--out=clips"])
+        run_study(f"{name}.yaml", name)
+    scorer = load_scorer("shapes2d", per_cell=10, image_size=16, judges_from="study")
+    scorer.save("ruler.pt")
+    add_results("study", scorer.evaluate(noise, n=12), arm="noise", seed=0, conditioning="exact")
+
+    write_arguments(Path("arguments.txt"))
+    write_tall_pictures(Path("tall"))
+    settings = yaml.safe_load(STUDY)["base"] | {"data.options": {"image_size": 16}}
+    flags = [f"--{key}={json.dumps(value)}" for key, value in settings.items() if key != "config"]
+    data = ["--data.root=tall", "--data.hold_out=end=top,tint=green"]
+    main(["fit", "--config=standard", "--config=dit", "--config=folder", *flags, *data, "--out=cropped"])
+
+    parts = {"backbone": Backbone(8, 1, 2), "evaluation": Evaluation(2, 1, 1, 1)}
+    module = TrainGenerator(Denoising(), **parts, tokenizer_config={"trainer": {"max_steps": 2}})
+    trainer = Trainer(max_steps=2, accelerator="cpu", logger=False, enable_checkpointing=False)
+    tall = DataModule("folder", "tall", hold_out="end=top,tint=green", options={"image_size": 16})
+    trainer.fit(module, datamodule=tall)
+    trainer.save_checkpoint("packed.ckpt")
 
 
 def keep(made, out):
-    """Without pictures, logs, the names of this machine's folders, or what transformers wrote."""
+    """Without drawn pictures, logs, the names of this machine's folders, or what transformers wrote."""
     for path in sorted(made.rglob("*")):
         parts = path.relative_to(made).parts
         hidden = any(part.startswith(".") or part in ("samples", "figures", "logs") for part in parts)
-        drawn = path.suffix in (".png", ".html") and parts[0] not in ("labelled", "rendered")
-        if path.is_dir() or hidden or drawn or ("model" in parts and path.name != "reasoner.json"):
-            continue
-        (kept := out.joinpath(*parts)).parent.mkdir(parents=True, exist_ok=True)
-        content = path.read_bytes()
-        if path.suffix in (".pt", ".ckpt", ".safetensors"):
-            if path.suffix == ".safetensors":
-                with safe_open(path, "pt") as file:
-                    tensors = {
-                        "tensors": {"embedding": file.get_tensor("embedding")},
-                        "metadata": file.metadata(),
-                    }
-            else:
-                tensors = torch.load(path, weights_only=True)
-            content = yaml.safe_dump(mapped(tensors, outline), default_flow_style=None, width=200).encode()
-            kept = kept.with_name(f"{path.name}.outline")
-        kept.write_bytes(content.replace(bytes(made), b"elsewhere"))
+        drawn = path.suffix in (".png", ".html", ".npz") and parts[0] != "tall"
+        if not (path.is_dir() or hidden or drawn or ("model" in parts and path.name != "reasoner.json")):
+            keep_file(path.read_bytes(), out.joinpath(*parts), made)
+
+
+def keep_file(content, kept, made):
+    if kept.suffix in (".pt", ".ckpt"):
+        tensors = torch.load(io.BytesIO(content), weights_only=True)
+        for name, carried in tensors.pop("run_files", {}).items():
+            keep_file(carried.numpy().tobytes(), kept.with_name(f"{kept.name}.files") / name, made)
+        outlined = mapped(tensors, outline)
+        content = yaml.safe_dump(outlined, default_flow_style=None, width=200, sort_keys=False).encode()
+        kept = kept.with_name(f"{kept.name}.outline")
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    kept.write_bytes(content.replace(bytes(made), b"elsewhere"))
 
 
 if __name__ == "__main__":

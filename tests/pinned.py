@@ -1,5 +1,7 @@
 """What a release computes on weights that are noise seeded by their names. Later ones must compute the same.
 
+The settings are those of a stored run, or are written out here, so no default counts.
+
 Usage, with that release on PYTHONPATH: python tests/pinned.py tests/stored/NEW
 """
 
@@ -13,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from outlines import restore
+from outlines import noise, restore
 
 from vislab import load_run
 from vislab.cli import main
@@ -28,18 +30,39 @@ TINY = [
     "--trainer.precision=32-true",
     "--trainer.max_steps=0",
 ]
-TINY_GENERATOR = [
-    "--tokenizer.trainer.max_steps=0",
-    '--model.backbone={"width": 8, "depth": 4, "heads": 2}',
-    '--model.evaluation={"samples": 1, "final_samples": 1, "judge_steps": 1}',
-]
+TINY_GENERATOR = ["--tokenizer.trainer.max_steps=0", "--model.backbone.depth=4"]
+
+
+def spec(name, package="models", **arguments):
+    return {"class_path": f"vislab.{package}.{name}", "init_args": arguments}
+
+
+def masked(head, reads="ids", masks="random", jepa=None):
+    return spec("Masked", head=head, reads=reads, masks=masks, jepa=jepa)
+
+
+CATEGORICAL, FLOW = spec("Categorical"), spec("Denoising", prediction="flow")
+JEPA = spec("Jepa", layers=[2, 3], weight=0.6)
 GENERATORS = {
-    **{name: [f"--config={name}"] for name in ("ar", "dit", "givt", "mar", "maskgit", "maskgit-jepa")},
-    "noise prediction": ["--config=dit", "--model.objective.prediction=noise", "--model.sampling.steps=4"],
-    "prefix": ["--config=dit", "--model.conditioning.entry=prefix", "--model.conditioning.quantised=true"],
-    "guidance": ["--config=dit", "--model.conditioning.null=0.5", "--model.sampling.guidance=2"],
-    "ordinal": ["--config=maskgit", "--model.objective.head=vislab.models.Ordinal"],
-    "confidence": ["--config=maskgit", "--model.sampling.order=confidence"],
+    "ar": [spec("Causal", head=CATEGORICAL, reads="ids")],
+    "dit": [FLOW],
+    "givt": [masked(spec("Mixture", components=8, min_scale=0.1), "vectors")],
+    "mar": [masked(spec("TokenDiffusion", prediction="flow", depth=2, steps=None, repeats=2), "vectors")],
+    "maskgit": [masked(CATEGORICAL)],
+    "maskgit-jepa": [masked(CATEGORICAL, masks="block", jepa=JEPA)],
+    "noise prediction": [spec("Denoising", prediction="noise"), "--model.sampling.steps=4"],
+    "prefix": [FLOW, "--model.conditioning.entry=prefix", "--model.conditioning.quantised=true"],
+    "guidance": [FLOW, "--model.conditioning.null=0.5", "--model.sampling.guidance=2"],
+    "ordinal": [masked(spec("Ordinal"))],
+    "confidence": [masked(CATEGORICAL), "--model.sampling.order=confidence"],
+}
+"""An objective and flags, which change the stored run of the first release."""
+TOKENIZERS = {
+    "fsq": spec("FSQ", "tokenizers", levels=[4] * 5, patch=8, width=64),
+    "fsq-local": spec("LocalFSQ", "tokenizers", levels=[4] * 5, patch=16, width=64),
+    "pixels": spec("Pixels", "tokenizers", patch=4),
+    "vae": spec("VAE", "tokenizers", dim=5, kl=0.01, patch=8, width=64),
+    "vq": spec("VQ", "tokenizers", codes=1024, dim=5, patch=8, width=64),
 }
 RUN = Path("study/runs/dit/seed0")
 
@@ -72,11 +95,12 @@ def images():
     return load_dataset("shapes2d", per_cell=5, image_size=16).source.images(list(range(8)))
 
 
-def generator(flags):
+def generator(stored, objective, *flags):
     from vislab.models.conditioning import Condition
     from vislab.runtime import seeded
 
-    main(["fit", *flags, *TINY, *TINY_GENERATOR, "--out=run"])
+    config = [f"--config={stored / RUN / 'config.yaml'}", f"--model.objective={json.dumps(objective)}"]
+    main(["fit", *config, *flags, *TINY, *TINY_GENERATOR, "--out=run"])
     run = load_run("run", device="cpu")
     initial = torch.cat([weight.flatten() for weight in run.generator.parameters()])
     model, tokenizer = fill(run.generator), fill(run.tokenizer)
@@ -98,8 +122,9 @@ def round_trip(tokenizer):
     return {"tokens": digest(tokens.vectors), "reconstructions": digest(tokenizer.decode(tokens.vectors))}
 
 
-def tokenizer(name):
-    main(["fit", f"--config={name}", *TINY, "--out=run"])
+def tokenizer(written_out):
+    model = spec("TrainTokenizer", "training", tokenizer=written_out, cells="all")
+    main(["fit", f"--model={json.dumps(model)}", *TINY, "--out=run"])
     return round_trip(load_tokenizer(Path("run/tokenizer.pt"), trust=False)[0])
 
 
@@ -112,19 +137,24 @@ def pretrained():
     return round_trip(adapter)
 
 
-def dataset(name):
-    source = load_dataset(name, per_cell=2).source
+def dataset(name, size):
+    source = load_dataset(name, per_cell=2, image_size=size).source
     return {"images": digest(source.images(list(range(len(source.table.ids)))))}
 
 
-def resumed(stored):
+def add_noise(run):
+    """In place of the outlines' weights, which are too alike to tell layers apart."""
+    for path, key in ((run / "tokenizer.pt", "state"), (run / "checkpoints" / "last.ckpt", "state_dict")):
+        content = torch.load(path, weights_only=True)
+        weights = noise_for(content[key])
+        torch.save(content | {key: weights}, path)
+    return weights
+
+
+def resumed(stored, run=RUN):
     """Three more steps from the stored checkpoint, with its optimiser's state."""
     with chdir(restore(stored, Path("stored").resolve())):
-        last = RUN / "checkpoints" / "last.ckpt"
-        for path, key in ((RUN / "tokenizer.pt", "state"), (last, "state_dict")):
-            content = torch.load(path, weights_only=True)
-            before = noise_for(content[key])
-            torch.save(content | {key: before}, path)
+        last, before = run / "checkpoints" / "last.ckpt", add_noise(run)
         main(["fit", f"--ckpt_path={last}", "--trainer.max_steps=5", "--trainer.accelerator=cpu"])
         after = torch.load(last, weights_only=True)["state_dict"]
 
@@ -136,15 +166,40 @@ def resumed(stored):
     return {"step": digest(1e3 * change("generator.")), "ema": digest(change("ema."))}
 
 
+def samples(stored):
+    """Of each stored generator."""
+    drawn = {}
+    with chdir(restore(stored, Path("stored").resolve())):
+        runs = sorted(path.parents[1] for path in Path().rglob("last.ckpt"))
+        for path in [*runs, *Path().glob("*.ckpt")]:
+            if path.is_dir():
+                add_noise(path)
+            run = load_run(path, device="cpu")
+            drawn[path.as_posix()] = digest(run.sample(run.split.cells()[-1], 2))
+    return drawn
+
+
+def ruler(stored):
+    from vislab.metrics import load_scorer
+
+    scorer = load_scorer(ruler=restore(stored, Path("stored")) / "ruler.pt")
+    cells = scorer.evaluate(noise, n=4)["cells"]
+    return {name: [cell[name] for cell in cells] for name in ("accuracy", "well_formed_accuracy")}
+
+
 def cases(stored):
     """Each runs in an empty working folder."""
-    tokenizers = ("fsq", "fsq-local", "pixels", "vae", "vq")
+    of_runs = {"resumed": partial(resumed, stored), "stored samples": partial(samples, stored)}
+    if (stored / "ruler.pt.outline").exists():
+        cropped = partial(resumed, stored, Path("cropped"))
+        return of_runs | {"resumed on tall pictures": cropped, "ruler": partial(ruler, stored)}
     return {
-        **{name: partial(generator, flags) for name, flags in GENERATORS.items()},
-        **{name: partial(tokenizer, name) for name in tokenizers},
+        **{name: partial(generator, stored, *changes) for name, changes in GENERATORS.items()},
+        **{name: partial(tokenizer, written_out) for name, written_out in TOKENIZERS.items()},
         "pretrained": pretrained,
-        **{name: partial(dataset, name) for name in ("shapes2d", "objects2d")},
-        "resumed": partial(resumed, stored),
+        "shapes2d": partial(dataset, "shapes2d", 32),
+        "objects2d": partial(dataset, "objects2d", 64),
+        **of_runs,
     }
 
 

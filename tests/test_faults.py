@@ -107,7 +107,7 @@ def test_a_full_disk_leaves_a_cache_entry_its_progress():
 def test_a_cached_tokenizer_without_its_seal_is_not_trusted(tmp_path, trained, monkeypatch):
     cache = shutil.copytree(os.environ["VISLAB_CACHE"], tmp_path / "cache")
     monkeypatch.setenv("VISLAB_CACHE", str(cache))
-    entries = list(cache.glob("tokenizers/*/tokenizer.pt"))
+    entries = list(cache.glob("*/tokenizers/*/tokenizer.pt"))
     assert entries
     for entry in entries:
         entry.write_bytes(entry.read_bytes()[:-99])
@@ -208,7 +208,7 @@ def test_two_studies_share_a_cache_and_awkward_names_and_paths_stay_text(tmp_pat
 
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(study, ["un é", "deux"])
-    assert first == second and len(list((home / "a cache" / "tokenizers").glob("*/"))) == 1
+    assert first == second and len(list((home / "a cache").glob("*/tokenizers/*/"))) == 1
     assert {path.name for path in home.iterdir()} == {"images", "a cache", "un é", "deux"}
     moved = shutil.move(home / "un é", tmp_path / "moved")
     call("report", moved)

@@ -13,15 +13,15 @@ from conftest import TINY_FLAGS, call, checkpoint, fit
 from lightning import Trainer
 
 from vislab import load_run
+from vislab.config.arguments import config_flag
 from vislab.config.classes import instantiate
 from vislab.config.presets import find_config
 from vislab.errors import VislabError
 from vislab.models import Objective
 from vislab.runs.folder import RunFolder
-from vislab.runs.identity import KEYS, Role, is_known, length_matters, require_continues, version_1_settings
-from vislab.runs.job import RECIPE, Job
-from vislab.storage import fingerprint
-from vislab.training.jobs import config_flag, make_job, resolve
+from vislab.runs.identity import KEYS, Role, is_known, is_under, length_matters, require_continues
+from vislab.runs.job import Job
+from vislab.training.jobs import make_job, resolve
 from vislab.training.module import Optimizer
 from vislab.user_code import code_fingerprint
 
@@ -216,20 +216,23 @@ def as_released(run):
     provenance, stored = json.loads((run / "provenance.json").read_text()), checkpoint(run)
     for record in (provenance, stored):
         del record["identity_version"], record["phases"]
-        record["settings"] = version_1_settings(record["settings"])
+        record["settings"] = {
+            key: value
+            for key, value in record["settings"].items()
+            if not is_under(key, "trainer.callbacks", "code")
+        }
     (run / "provenance.json").write_text(json.dumps(provenance))
     torch.save(stored, run / "checkpoints" / "last.ckpt")
     return provenance["settings"]
 
 
-def test_a_run_of_the_release_with_a_users_classes_keeps_its_folder_and_goes_on(home, refused, capsys):
+def test_a_run_of_the_release_with_a_users_classes_goes_on(home, refused, capsys):
     flags = ["--config=givt", *TINY_FLAGS, *QUICK, *OWN_HEAD]
     call("fit", *flags, MEDDLER, "--out", "run")
     settings = as_released(home / "run")
     assert not any("callbacks" in key or key.startswith("code") for key in settings)
-    (home / "runs").mkdir()
-    run = (home / "run").rename(home / "runs" / fingerprint(RECIPE, settings)[:8])
-    call("fit", *flags, MEDDLER)
+    run = home / "run"
+    call("fit", *flags, MEDDLER, "--out", run)
     assert f"{run.name} is finished already" in capsys.readouterr().err
     assert "trainer.callbacks: stored" in refused("fit", *flags, "--out", run)
     call("fit", "--ckpt_path", run / "checkpoints" / "last.ckpt", "--trainer.max_steps=3")

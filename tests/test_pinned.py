@@ -1,4 +1,4 @@
-"""The presets, tokenizers and checkpoints of a release compute what they computed in it."""
+"""The stored runs of a release, and its models and tokenizers, compute what they computed in it."""
 
 import json
 

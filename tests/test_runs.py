@@ -8,11 +8,9 @@ import pytest
 import torch
 
 from vislab import load_run
-from vislab.config.presets import find_config
 from vislab.datasets.folder import Folder
 from vislab.errors import VislabError
 from vislab.runs.run import Run
-from vislab.training.jobs import config_flag, make_job, resolve
 
 CELL = "shape=triangle,color=blue,size=small"
 
@@ -102,8 +100,3 @@ def test_newer_formats_and_foreign_code_are_refused(copy, change, message):
     torch.save(stored, path)
     with pytest.raises(VislabError, match=message):
         load_run(copy)
-
-
-def test_a_run_without_out_keeps_its_folder_across_releases():
-    job = make_job(resolve([config_flag(find_config("dit"))]))
-    assert job.folder.path.name == "93abe416"

@@ -55,7 +55,7 @@ def finished_study(tmp_path_factory):
     out = tmp_path_factory.mktemp("study") / "study"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("vislab.studies.workers.run_local", lambda tasks, **_: [t.work() for t in tasks] and [])
-        call("study", "default-recipe/demo", "--arms", "dit", "--seeds", "0-2", "--out", out, *SETTINGS)
+        call("study", "smoke", "--arms", "dit", "--seeds", "0-2", "--out", out, *SETTINGS)
     return out
 
 
@@ -263,7 +263,7 @@ def test_outside_seeds_get_rows_curves_samples_and_a_paired_verdict(scorer, stud
     history = {10: scorer.evaluate(never_a_triangle_if_small, n=2), 20: scorer.evaluate(perfect, n=8)}
     for seed in range(3):
         add_results(study, history, arm="theirs", seed=seed, conditioning="exact", setup={"model": "<b>net"})
-    vislab("study", "default-recipe/demo", "--arms", "dit", "--seeds", "0-2", "--out", study, *SETTINGS)
+    vislab("study", "smoke", "--arms", "dit", "--seeds", "0-2", "--out", study, *SETTINGS)
     rows = pd.read_csv(study / "results.csv").query("arm == 'theirs' and metric == 'accuracy' and level == 2")
     assert rows.groupby("step").value.agg(list).to_dict() == {10: [0] * 3, 20: [1] * 3}
     assert "dit $>$ theirs & 2 & 3 & -" in (study / "figures" / "claims.tex").read_text()

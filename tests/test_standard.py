@@ -1,9 +1,9 @@
-"""The standard recipe learns, and the studies that took it up keep their earlier folders."""
+"""The standard recipe learns, and its search can be repeated."""
 
 import json
 
 import pytest
-from conftest import ROOT, TINY_SETTINGS, call
+from conftest import ROOT, call
 
 from vislab.studies.spec import read_study
 from vislab.training.jobs import resolve
@@ -28,31 +28,6 @@ def test_its_settings_for_one_model_apply_in_either_order_and_give_way_to_flags(
         call("fit", *(f"--config={name}" for name in names), "--model.sampling.eta=0.5", "--print_config")
     printed = capsys.readouterr().out
     assert "prediction: data" in printed and "eta: 0.5" in printed
-
-
-def tokenizer_in(folder):
-    return resolve(read_study("demo", folder).arms["dit"])["tokenizer"]["config"]
-
-
-def test_a_folder_of_the_release_goes_on_with_its_own_recipe(tmp_path, monkeypatch, vislab):
-    monkeypatch.setattr(
-        "vislab.studies.workers.run_local", lambda tasks, **_: [t.work() for t in tasks] and []
-    )
-    old, flags = tmp_path / "old", ["--arms", "dit", "--set", *TINY_SETTINGS]
-    call("study", "default-recipe/demo", "--out", old, *flags)
-    about = json.loads((old / "study.json").read_text())
-    del about["shipped_as"]
-    (old / "study.json").write_text(json.dumps(about))
-    assert vislab("demo", "--out", old, "--dry-run", *flags).startswith("done    dit/seed0")
-    call("demo", "--out", old, *flags)
-    assert (tokenizer_in(old), tokenizer_in(tmp_path / "new")) == ("fsq", "matte")
-
-
-@pytest.mark.parametrize(
-    "file", sorted((ROOT / "configs" / "default-recipe").iterdir()), ids=lambda file: file.stem
-)
-def test_a_study_keeps_the_names_of_its_released_arms(file):
-    assert set(read_study(str(file)).arms) <= set(read_study(file.stem).arms)
 
 
 @pytest.mark.parametrize(

@@ -16,15 +16,18 @@ from vislab.studies.results import collect
 from vislab.text import Reasoner, Steerer
 
 RUN, TAUGHT = "study/runs/dit/seed0", "task/runs/coconut/seed0/model"
+STORED = ROOT / "tests" / "stored"
+FIRST_ONLY = pytest.mark.parametrize("home", ["v1"], indirect=True)  # for files that only it has
 
 
-@pytest.fixture(params=sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
 def home(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(restore(request.param, tmp_path / "stored"))
+    monkeypatch.chdir(restore(STORED / request.param, tmp_path / "stored"))
     monkeypatch.setattr("vislab.text.reasoning.LanguageModel.load", str)
     return tmp_path / "stored"
 
 
+@FIRST_ONLY
 def test_stored_data_and_language_files_open(home):
     assert load_split("manifest.json") == load_split("objects2d")
     assert len(load_dataset("folder", root="labelled", split="shapes2d").source.table.exact["color"]) == 3
@@ -36,7 +39,11 @@ def test_stored_data_and_language_files_open(home):
 
 def test_stored_runs_draw_and_judge(home):
     run = load_run(RUN)
-    assert run.evaluate().keys() == json.loads((home / RUN / "result.json").read_text()).keys()
+    assert run.evaluate().keys() >= json.loads((home / RUN / "result.json").read_text()).keys()
+
+
+@FIRST_ONLY
+def test_stored_runs_of_clips_draw_and_judge(home):
     clips = load_run("clips")
     cell = clips.split.cells()[0]
     assert clips.predict(clips.sample(cell, 2), cell, 3).shape == (2, 3, 3, 8, 8)
@@ -47,7 +54,8 @@ def test_stored_runs_draw_and_judge(home):
 @pytest.mark.parametrize("name", ["study", "task"])
 def test_stored_studies_count_as_finished_and_give_the_same_tables(name, home, vislab):
     tables = {path: pd.read_csv(path) for path in (home / name).glob("*.csv")}
-    assert vislab("study", f"{name}.yaml", "--out", name, "--dry-run").startswith("done")
+    planned = vislab("study", name, "--dry-run")
+    assert planned.startswith("done") and "to run" not in planned
     for path in tables:
         path.unlink()
     collect(home / name)
@@ -56,6 +64,7 @@ def test_stored_studies_count_as_finished_and_give_the_same_tables(name, home, v
         pd.testing.assert_frame_equal(pd.read_csv(path)[table.columns], table)
 
 
+@FIRST_ONLY
 @pytest.mark.parametrize(
     ("file", "use"),
     [

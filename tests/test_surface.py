@@ -1,4 +1,4 @@
-"""The public surface only grows. `python tests/test_surface.py` adds what is new to surface.txt."""
+"""The public surface changes only on purpose. `python tests/test_surface.py` adds what is new."""
 
 import inspect
 from argparse import _SubParsersAction

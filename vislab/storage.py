@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from vislab import __version__
 from vislab.errors import MachineFault, VislabError, require
 from vislab.limits import check_limit
 from vislab.progress import note
@@ -182,12 +183,13 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
 
     A build that is cut short, as by a kill, a time limit or a `MachineFault`, keeps its partial folder and
     can resume. One that refuses its input with another `VislabError` starts afresh the next time.
-    A finished entry is only read, so a read-only cache serves it.
+    A finished entry is only read, so a read-only cache serves it. Each version of vislab has its own
+    entries, since the same settings may give another result in another.
     """
     from platformdirs import user_cache_dir
 
     cache = Path(os.environ.get("VISLAB_CACHE") or user_cache_dir("vislab")).expanduser()
-    folder = cache / kind / key
+    folder = cache / __version__ / kind / key
     try:
         if not _intact(folder / SEAL):
             _fill(folder, build)

@@ -168,7 +168,9 @@ def make_parser() -> ArgumentParser:
 
     sub = command(top, "study", commands.study, "run a study's arms over seeds, and write its report")
     sub.add_argument(
-        "name", metavar="NAME|FILE", help=f"a study's file, or one of: {', '.join(shipped_names('study'))}"
+        "name",
+        metavar="NAME|FILE|DIR",
+        help=f"a study's file, a study folder to go on with, or one of: {', '.join(shipped_names('study'))}",
     )
     sub.epilog = (
         "A study's file has the keys description, base, arms, grid, seeds, compare and probes. "

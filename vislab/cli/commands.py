@@ -4,7 +4,6 @@ import json
 import re
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 
 from vislab.cli.common import chosen_data, data_options, print_table, typed
 from vislab.errors import require
@@ -15,21 +14,20 @@ TABLE_ROWS = 400  # cells that `data inspect` prints
 
 
 def study(args: Namespace) -> None:
-    from vislab.config.presets import find_config
+    from vislab.config.presets import find_config, is_study_folder
     from vislab.studies import workers
 
     with quit_on_interrupt():
         if args.slurm is None and not args.dry_run:
-            content = find_config(args.name, ["study"]).read_bytes()
+            content = b"" if is_study_folder(args.name) else find_config(args.name, ["study"]).read_bytes()
             tasks = re.findall(rb"(?m)^task: *(vislab\.\w+)\.", content)
             workers.warm_up(*map(bytes.decode, tasks))
         from vislab.config.arguments import overrides
         from vislab.studies.planning import describe, plan
-        from vislab.studies.runner import carry_out
-        from vislab.studies.spec import read_study
+        from vislab.studies.runner import carry_out, open_study
 
-    spec = read_study(args.name, args.out).narrowed(args.arms and args.arms.split(","), args.seeds)
-    out = args.out or Path("runs", spec.name)
+    spec, out = open_study(args.name, args.out)
+    spec = spec.narrowed(args.arms and args.arms.split(","), args.seeds)
     data = {"root": args.root and str(args.root.resolve()), "split": args.split, "hold_out": args.hold_out}
     data = {key: value for key, value in data.items() if value}
     for name, value in data_options(args).items():  # an option stays as typed, until its dataset is known

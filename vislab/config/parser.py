@@ -41,12 +41,15 @@ class TokenizerChoice:
         model: Changes to that config's `model` section.
         data: Changes to its `data` section, of which only `batch_size` can differ from the generator's.
         trainer: Changes to its `trainer` section.
+        stored: What `config` said when a run was made, as that run's config.yaml keeps it. It is read in
+            place of the file, unless you name another `config`.
     """
 
     config: str = "fsq"
     model: dict[str, Any] | None = None
     data: dict[str, Any] | None = None
     trainer: dict[str, Any] | None = None
+    stored: dict[str, Any] | None = None
 
 
 @contextmanager

@@ -14,6 +14,11 @@ def shipped_names(folder: str) -> list[str]:
     return sorted(path.stem for path in (CONFIGS / folder).glob("*.yaml"))
 
 
+def is_study_folder(name: str) -> bool:
+    """A shipped study's name means that study. A folder of the same name is `./NAME`."""
+    return name not in shipped_names("study") and (Path(name).expanduser() / "study.json").is_file()
+
+
 def with_model_settings(path: Path, earlier: Sequence[Path]) -> list[Path]:
     """A config, and what a recipe sets for one model alone if this config completes such a pair.
 

@@ -23,7 +23,6 @@ from vislab.splits import FactorSpace
 from vislab.storage import PathLike, file_digest, fingerprint, remembered
 
 MAX_FRAMES = 256
-RECIPE = 3  # raise it whenever the same files would give other clips or labels, so that they are read again
 
 
 class Clip(TypedDict):
@@ -96,7 +95,7 @@ class Clips(Stored):
 
     def index(self, files: Mapping[str, list[Path]], skip_damaged: bool) -> None:
         """`files` are those of each scene. They are read again only if one of them was touched."""
-        question = [RECIPE, self.name, list(files), self.frames, self.stride, self.names]
+        question = [self.name, list(files), self.frames, self.stride, self.names]
         all_files = [path for paths in files.values() for path in paths]
         parsed = json.loads(remembered(all_files, question, lambda: json.dumps(self._read_all(files))))
         lengths = Counter(scene["length"] for scene in parsed.values() if "length" in scene)

@@ -81,8 +81,8 @@ class Folder(Stored):
         self.root = Path(root).expanduser()
         self.image_size = self.stored_size = image_size
         require(self.root.is_dir(), f"{self.root} is not a folder. Name the one that holds {METADATA}.")
-        if conflict := factors_conflict(factors, space):  # not refused, since stored runs may have both
-            note(f"{conflict} Its factors are used, and the columns that you name have no effect.")
+        if conflict := factors_conflict(factors, space):
+            raise VislabError(f"{conflict} A split sets the factors, so leave out --columns.")
         self._read_labels(factors, space, ignore_parts)
         require_known("factor in motion", self.motion, self.table.space.names)
         embedded = self._embedded_digests()

@@ -110,7 +110,7 @@ class Encoder:
 
     @property
     def record(self) -> dict[str, Any]:
-        """The fields as files store them. The default pooling stays out, as it does in released runs."""
+        """The fields as files store them. The default pooling stays out."""
         return {field: value for field, value in asdict(self).items() if value}
 
     @property

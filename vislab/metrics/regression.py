@@ -20,7 +20,6 @@ from vislab.runtime import autocast, load_tensors, save_tensors, seeded
 from vislab.storage import cached, fingerprint
 from vislab.user_code import code_of
 
-RECIPE = 1  # raise it whenever the regression changes, so that caches are rebuilt
 IMAGES = 2048  # at most, shared evenly among the cells
 PENALTIES = (1, 10, 100, 1_000, 10_000)  # on standardised features; leave-one-out errors choose among them
 
@@ -95,7 +94,7 @@ def cached_regression(judge: LearnedJudge | LinearJudge, source: Source) -> Regr
                 features.append(judge.features(images))
         save_tensors(folder / "ridge.pt", _ridge(torch.cat(features), stacked))
 
-    key = fingerprint(RECIPE, judge.fingerprint, source.fingerprint, stacked.tolist(), *code_of(source))
+    key = fingerprint(judge.fingerprint, source.fingerprint, stacked.tolist(), *code_of(source))
     stored = load_tensors(cached("regressions", key, build) / "ridge.pt")
     return Regression(judge, list(targets), stored["weight"], stored["bias"])
 

@@ -27,7 +27,6 @@ from vislab.storage import cached, file_digest, fingerprint, read_json
 from vislab.user_code import code_of
 
 JUDGE_STEPS = 1500
-RECIPE = 2  # raise it whenever a judge's training or thresholds change, so that caches are rebuilt
 
 
 def encoder_for(source: Source, name: str | None, size: int | None) -> Encoder | None:
@@ -59,7 +58,7 @@ def judges_key(source: Source, steps: int | None, encoder: Encoder | None) -> st
     linear = [encoder.record] if encoder and source.photographs else []
     pixel_probe = ["pixel probe"] if _generated(source) else []
     partners = ["partners"] if source.partners else []
-    return fingerprint(RECIPE, source.fingerprint, steps, *linear, *pixel_probe, *partners, *code_of(source))
+    return fingerprint(source.fingerprint, steps, *linear, *pixel_probe, *partners, *code_of(source))
 
 
 def cached_judges(source: Source, steps: int | None = None, encoder: Encoder | None = None) -> Path:

@@ -15,9 +15,10 @@ from vislab.errors import VislabError, listing, require
 from vislab.probes.hooks import Pass, network_of
 from vislab.probes.network import Network
 from vislab.runs.inputs import conditions
+from vislab.runs.migrate import load_checkpoint
 from vislab.runs.packing import open_folder
 from vislab.runs.run import Run
-from vislab.runtime import derive_seed, load_tensors
+from vislab.runtime import derive_seed
 
 ABSENT = -1
 
@@ -25,7 +26,7 @@ ABSENT = -1
 def data_of(path: Path, run: Run, root: Path | None, trust: bool) -> Data:
     """The dataset that a run trained on, from `root` if it has moved."""
     folder, checkpoint = open_folder(path)
-    config = load_tensors(checkpoint)["config"]["data"]
+    config = load_checkpoint(checkpoint)["config"]["data"]
     name = config["dataset"]
     require(trust or name in SOURCES, f"{name} is code from outside vislab. If you trust it, pass --trust.")
     data = open_data(name, root or config["root"], run.split, options=config["options"])

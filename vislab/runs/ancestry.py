@@ -15,6 +15,7 @@ from vislab.progress import note
 from vislab.runs.folder import RunFolder
 from vislab.runs.identity import Identity, differences, explain, flatten, unseeded
 from vislab.runs.loading import ema_weights
+from vislab.runs.migrate import current_checkpoint
 from vislab.runs.packing import open_folder
 from vislab.runtime import load_tensors, weights_fingerprint
 from vislab.splits import Split, load_split
@@ -43,14 +44,19 @@ class Ancestor:
         return cls(path, folder, checkpoint)
 
     @cached_property
-    def stored(self) -> dict[str, Any]:
+    def written(self) -> dict[str, Any]:
+        """The checkpoint as its file has it, whose fingerprint is the same in every release."""
         return load_tensors(self.checkpoint)
+
+    @cached_property
+    def stored(self) -> dict[str, Any]:
+        return current_checkpoint(self.written, self.checkpoint)
 
     @property
     def identity(self) -> Identity:
         """In place of its path. A study's seeds may have ancestors that differ in their seed and weights."""
         return {
-            "model.init_from": fingerprint(unseeded(self.stored["settings"])),
+            "model.init_from": fingerprint(unseeded(self.written["settings"])),
             "model.init_from.weights": weights_fingerprint(ema_weights(self.stored)),
         }
 

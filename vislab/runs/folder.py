@@ -13,19 +13,18 @@ from typing import Any
 import torch
 
 from vislab import __version__
+from vislab.config.specs import Config
 from vislab.errors import VislabError, require
 from vislab.metrics.scores import Score
 from vislab.runs.identity import (
     IDENTITY_VERSION,
-    STEPS,
     Identity,
     Phase,
     differences,
     explain,
     is_under,
-    length_matters,
-    stored_identity,
 )
+from vislab.runs.migrate import current_config, current_provenance
 from vislab.runtime import load_tensors
 from vislab.storage import atomic, read_json, require_empty, write_json, write_text
 from vislab.yaml_files import dump_yaml, read_yaml
@@ -88,28 +87,25 @@ class RunFolder:
         write_json(self / "result.json", result)
 
     def provenance(self) -> dict[str, Any]:
+        return current_provenance(self._stored_provenance(), self.path)
+
+    def config(self) -> Config:
+        return current_config(read_yaml(self / "config.yaml"), self._stored_provenance(), self.path)
+
+    def _stored_provenance(self) -> dict[str, Any]:
         require(self.started, f"{self.path} is not a run folder: it has no provenance.json.")
         return read_json(self / "provenance.json", RUN_FORMAT, "seed", "settings")
 
     def identity(self) -> Identity:
         """The stored settings. Until a run has trained, its code may be mended, so that is left out."""
-        provenance, file = self.provenance(), self / "config.yaml"
-        needs_config = "identity_version" not in provenance and file.exists()
-        identity = stored_identity(provenance, read_yaml(file) if needs_config else None)
+        identity = self.provenance()["settings"]
         if self.checkpoint.exists() or self.finished:
             return identity
         return {key: value for key, value in identity.items() if not is_under(key, "code")}
 
     def phases(self) -> list[Phase]:
         """How its training differed from one straight run with its settings."""
-        provenance = self.provenance()
-        if "identity_version" in provenance:
-            return provenance.get("phases", [])
-        identity = self.identity()  # version 1 kept no record, but did keep the earlier ends of a run
-        steps = [step for step in self.kept_steps() if step < identity[STEPS]]
-        steps = [step for step in steps if length_matters(identity | {STEPS: step}, step)]
-        ends = [step for step in steps if load_tensors(self.kept(step))["settings"][STEPS] == step]
-        return [{"step": step, STEPS: step} for step in ends]
+        return self.provenance().get("phases", [])
 
     def measured_steps(self) -> list[int]:
         if not (self / "metrics.csv").exists():
@@ -134,16 +130,22 @@ class RunFolder:
             return require_empty(self.path)
         changed = differences(self.identity(), settings)
         require(
-            not changed, f"{self.path} holds another run ({explain(changed)}). Name a new folder with --out."
+            not changed,
+            f"{self.path} holds another run ({explain(changed)}). Name a new folder with --out, or go on "
+            f"with that run's own settings: vislab fit --config {self / 'config.yaml'}",
         )
 
     def start(self, config: Mapping[str, Any], settings: Identity, phases: Sequence[Phase] = ()) -> None:
         """Mark the folder as this run's, before anything else is written to it."""
-        known = self.provenance() if self.started else {"format_version": RUN_FORMAT}
+        started, text = self.started, dump_yaml(dict(config))
+        known = self._stored_provenance() if started else {"format_version": RUN_FORMAT}
         known |= {"seed": config["seed_everything"], "settings": settings}
+        if started:  # a kill must not leave a config that is of an earlier version than its provenance says
+            write_text(self / "config.yaml", text)
         write_json(self / "provenance.json", known | {"identity_version": IDENTITY_VERSION, "phases": phases})
         (self / "result.json").unlink(missing_ok=True)  # a damaged one
-        write_text(self / "config.yaml", dump_yaml(dict(config)))
+        if not started:
+            write_text(self / "config.yaml", text)
 
     def reopen(self) -> None:
         """Let a finished run train on, and keep the checkpoint that it ended with."""
@@ -154,7 +156,7 @@ class RunFolder:
         (self / "result.json").unlink()
 
     def record(self, **facts: Any) -> None:
-        write_json(self / "provenance.json", self.provenance() | facts)
+        write_json(self / "provenance.json", self._stored_provenance() | facts)
 
 
 def _steps(files: Iterable[Path]) -> list[int]:

@@ -17,12 +17,10 @@ Identity = dict[str, Any]
 Phase = dict[str, Any]
 """A `step`, and the settings that had other values up to that step, with those values."""
 
-IDENTITY_VERSION = 2
-"""Stored beside a run's settings. Version 1 stored no number, and none of the `ADDED` keys."""
+IDENTITY_VERSION = 3
+"""Stored beside a run's settings. `migrate.py` reads the earlier versions."""
 STEPS = "trainer.max_steps"
 SEEDED = ("seed_everything", "init_from.weights", "tokenizer.weights")
-UNRECORDED = "unrecorded"
-"""In a stored identity, the keys of whose values it says nothing."""
 
 
 class Role(Enum):
@@ -43,6 +41,16 @@ VALIDATION_KEYS = (
     "trainer.val_check_interval",
     "trainer.limit_val_batches",
 )
+TRAINER_KEYS = tuple(
+    f"trainer.{name}"
+    for name in (
+        *("accumulate_grad_batches", "benchmark", "callbacks", "deterministic", "devices", "fast_dev_run"),
+        *("gradient_clip_algorithm", "gradient_clip_val", "limit_train_batches", "max_epochs", "max_steps"),
+        *("min_epochs", "min_steps", "num_nodes", "overfit_batches", "plugins", "precision", "strategy"),
+        "sync_batchnorm",
+    )
+)
+"""The Trainer's arguments that shape a run."""
 KEYS: dict[Role, tuple[str, ...]] = {
     Role.HARMLESS: (
         # The fingerprints of the data and the split stand for these.
@@ -104,54 +112,6 @@ HARMLESS_CALLBACKS = {
     )
 }
 
-LATER_SETTINGS: dict[str, Any] = {
-    "model.conditioning.embedding": "mlp",
-    "model.objective.jepa.teacher_decay": None,
-    "model.sampling.eta": None,
-    "model.sampling.contrast": None,
-    "model.sampling.overprompt": None,
-    "model.sampling.options": None,
-    "model.init_from": None,
-    "model.compile": False,
-    "data.coverage": None,
-}
-"""Settings that the first release lacks, and their defaults, at which they stay out of a run's settings."""
-
-FIRST_TRAINER_KEYS = (
-    "trainer.accumulate_grad_batches",
-    "trainer.devices",
-    "trainer.gradient_clip_val",
-    "trainer.max_steps",
-    "trainer.num_nodes",
-    "trainer.precision",
-)
-"""The Trainer's arguments that every version stores, at any value."""
-ADDED_TRAINER_DEFAULTS: dict[str, Any] = {
-    "trainer.benchmark": None,
-    "trainer.callbacks": [],
-    "trainer.deterministic": None,
-    "trainer.fast_dev_run": False,
-    "trainer.gradient_clip_algorithm": None,
-    "trainer.limit_train_batches": None,
-    "trainer.max_epochs": None,
-    "trainer.min_epochs": None,
-    "trainer.min_steps": None,
-    "trainer.overfit_batches": 0.0,
-    "trainer.plugins": [],
-    "trainer.strategy": "auto",
-    "trainer.sync_batchnorm": False,
-}
-"""Arguments that version 1 left out. They stay out at their defaults, so that its runs keep their keys."""
-ADDED = (
-    *ADDED_TRAINER_DEFAULTS,
-    "validation",
-    "code",
-    "task",
-    "model.class_path",
-    "model.dict_kwargs",
-    "data.dataset",
-    "data.options",
-)
 OWN_MODULES = ("vislab.training.TrainGenerator", "vislab.training.TrainTokenizer")
 _ROLES = {key: role for role, keys in KEYS.items() for key in keys}
 
@@ -188,7 +148,7 @@ def role_of(key: str) -> Role:
 
 def is_known(trainer_key: str) -> bool:
     """Whether the tables here name this argument of the Trainer. Any other one shapes a run if it is set."""
-    return trainer_key in (*FIRST_TRAINER_KEYS, *ADDED_TRAINER_DEFAULTS, *KEYS[Role.HARMLESS])
+    return trainer_key in (*TRAINER_KEYS, *KEYS[Role.HARMLESS])
 
 
 def config_settings(config: Config) -> Identity:
@@ -212,11 +172,13 @@ def config_settings(config: Config) -> Identity:
             key.removeprefix("trainer."): trainer.get(key.removeprefix("trainer.")) for key in VALIDATION_KEYS
         }
         sections["validation"] = {name: value for name, value in given.items() if value is not None}
-    defaults = LATER_SETTINGS | ADDED_TRAINER_DEFAULTS
+    for name in ("callbacks", "plugins"):
+        if not trainer[name]:
+            del trainer[name]
     return {
         key: ALIASES.get(str(value), value) if key.endswith(".prediction") else value
         for key, value in flatten(sections).items()
-        if role_of(key) is not Role.HARMLESS and (key not in defaults or value != defaults[key])
+        if role_of(key) is not Role.HARMLESS
     }
 
 
@@ -238,38 +200,28 @@ def _texts(content: Any) -> Iterator[str]:
             yield from _texts(item)
 
 
-def version_1_settings(settings: Identity) -> Identity:
-    return {key: settings[key] for key in settings if not is_under(key.removeprefix("tokenizer."), *ADDED)}
-
-
-def stored_identity(record: Mapping[str, Any], config: Config | None) -> Identity:
-    """The identity in a provenance or a checkpoint. What version 1 left out comes from the run's config."""
-    settings = dict(record["settings"])
-    if "identity_version" in record:
-        return settings
-    if config is None or STEPS not in settings:
-        return settings | {UNRECORDED: [*ADDED, *(f"tokenizer.{key}" for key in ADDED)]}
-    added = {key: value for key, value in config_settings(config).items() if is_under(key, *ADDED)}
-    choice = config["tokenizer"]
-    if choice["config"] in ("fsq", "fsq-local", "pixels", "pretrained", "vae", "vq"):  # which set none
-        changed = flatten({"trainer": choice["trainer"] or {}, "model": choice["model"] or {}})
-        unrecorded = [key for key in ADDED if any(is_under(name, key) for name in changed)]
-    else:
-        unrecorded = list(ADDED)
-    unrecorded += ["data.dataset", "data.options"]
-    return settings | added | {UNRECORDED: [f"tokenizer.{key}" for key in unrecorded]}
+def stored_tokenizer(name: str, settings: Identity) -> Config:
+    """A config's `tokenizer.stored`: what the config `name` said when a generator got these settings."""
+    stored = {"name": name, "model.class_path": "vislab.training.TrainTokenizer"}
+    for key in (key for key in settings if is_under(key, "tokenizer")):
+        own_key = key.removeprefix("tokenizer.")
+        if is_under(own_key, "model", "data.batch_size") and own_key != "model.tokenizer.origin":
+            stored[own_key] = settings[key]
+        elif is_under(own_key, "trainer", "validation") and settings[key] is not None:
+            stored[f"trainer.{own_key.partition('.')[2]}"] = settings[key]
+    return stored
 
 
 def differences(stored: Mapping[str, Any], requested: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
     """Both values of each key in which two identities differ.
 
-    Code and judges count where both have them: a run may predate their record, or a further judge.
+    Code, judges and a task's class count where both have them: an untrained run records no code, and one
+    run may have more judges than another.
     """
     changed = {}
     for key in {**stored, **requested}:
-        lacking = [identity for identity in (stored, requested) if key not in identity]
-        unknown = any(is_under(key, "code", "judge", *identity.get(UNRECORDED, ())) for identity in lacking)
-        if key != UNRECORDED and not unknown and stored.get(key) != requested.get(key):
+        unknown = is_under(key, "code", "judge", "task") and not (key in stored and key in requested)
+        if not unknown and stored.get(key) != requested.get(key):
             changed[key] = (stored.get(key), requested.get(key))
     return changed
 

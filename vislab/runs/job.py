@@ -18,15 +18,12 @@ from vislab.runs.identity import (
     Identity,
     code_settings,
     config_settings,
-    differences,
     is_under,
-    version_1_settings,
+    stored_tokenizer,
 )
 from vislab.runtime import CPU, best_device, requested_device
 from vislab.storage import fingerprint
 from vislab.tokenizers import Tokenizer
-
-RECIPE = 1  # raise it whenever the same settings would train another tokenizer, so that caches are rebuilt
 
 
 def open_section(data: Config, opened: dict[str, Data], seed: int) -> Data:
@@ -95,18 +92,10 @@ class Job:
             settings["data.split"] = None
             settings.pop("data.coverage", None)
         settings["trainer.devices"] = self.ranks
-        if "evaluation" in self.model:  # a key that is not in use must not rename a run's folder
-            encoder, prefix = self.encoder, "model.evaluation."
+        if "evaluation" in self.model:
+            encoder = self.encoder
             described = encoder and f"revision {encoder.revision}{encoder.suffix} at {encoder.size} px"
-            settings[f"{prefix}encoder"] = described
-            settings[f"{prefix}encoder_size"] = None
-            optional = (
-                prefix,
-                "model.sampling.compose",
-                "model.sampling.corrector",
-                "model.conditioning.context",
-            )
-            settings = {k: v for k, v in settings.items() if v is not None or not k.startswith(optional)}
+            settings |= {"model.evaluation.encoder": described, "model.evaluation.encoder_size": None}
         spec = self.model.get("tokenizer")
         if spec and (origin := (self.live_tokenizer or instantiate(spec, Tokenizer, trust=True)).origin()):
             settings["model.tokenizer.origin"] = origin
@@ -134,17 +123,23 @@ class Job:
         return settings | code_settings([stored[key] for key in stored if is_under(key, "model.tokenizer")])
 
     @property
+    def stored_config(self) -> Config:
+        """With its tokenizer's settings written out, so that it depends on no other file and no default."""
+        if not isinstance(self.tokenizer, Job):
+            return self.config
+        choice = self.config["tokenizer"]
+        stored = stored_tokenizer(choice["config"], self.settings)
+        return self.config | {"tokenizer": choice | {"stored": stored}}
+
+    @property
     def key(self) -> str:
-        return fingerprint(RECIPE, self.settings)
+        return fingerprint(self.settings)
 
     @cached_property
     def folder(self) -> RunFolder:
-        """By default it is named for its key. A run that has a folder under its version 1 key keeps that."""
+        """By default it is named for its key."""
         if named := self.config["trainer"]["default_root_dir"]:
             return RunFolder(Path(named).expanduser())
-        earlier = RunFolder(Path("runs", fingerprint(RECIPE, version_1_settings(self.settings))[:8]))
-        if earlier.started and not differences(earlier.identity(), self.settings):
-            return earlier
         return RunFolder(Path("runs", self.key[:8]))
 
     def moved(self, path: Path) -> "Job":

@@ -17,11 +17,12 @@ from vislab.models.generator import Generator
 from vislab.progress import note
 from vislab.runs.folder import RunFolder
 from vislab.runs.identity import code_settings, differences, explain, is_under
+from vislab.runs.migrate import load_checkpoint
 from vislab.runs.origin import Origin
 from vislab.runs.packing import open_folder
 from vislab.runs.prompts import prompts_for
 from vislab.runs.run import Run
-from vislab.runtime import best_device, derive_seed, has_bf16, load_tensors, restore, seeded
+from vislab.runtime import best_device, derive_seed, has_bf16, restore, seeded
 from vislab.splits import load_split
 from vislab.storage import PathLike
 from vislab.tokenizers.store import load_tokenizer
@@ -106,13 +107,13 @@ def _generator_provenance(folder: RunFolder) -> dict[str, Any]:
 def _checkpoint(folder: RunFolder, file: Path, step: int | None) -> dict[str, Any]:
     mend = "Restore it, or remove the run and train again." if folder.finished else "Let its training go on."
     require(file.exists(), f"{folder.path} has no checkpoint. {mend}")
-    checkpoint = load_tensors(file)
+    checkpoint = load_checkpoint(file)
     last = checkpoint["global_step"]
     if step is None or step in (0, last):
         return checkpoint
     if step not in folder.kept_steps():
         raise unknown("step", step, map(str, sorted({0, *folder.kept_steps(), last})))
-    return load_tensors(folder.kept(step))
+    return load_checkpoint(folder.kept(step))
 
 
 def _note_edited_code(folder: RunFolder, settings: Mapping[str, Any]) -> None:

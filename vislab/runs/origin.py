@@ -8,7 +8,6 @@ from vislab.errors import VislabError, require
 from vislab.runs.folder import RunFolder
 from vislab.splits import load_split
 from vislab.storage import PathLike
-from vislab.yaml_files import read_yaml
 
 
 def exact_names(table: Table) -> dict[str, list[str]]:
@@ -34,7 +33,7 @@ class Origin:
     def _open(self) -> Data:
         if self.folder is None:
             raise VislabError("This run does not know its dataset. Open it with load_run.")
-        config = read_yaml(self.folder / "config.yaml")["data"]
+        config = self.folder.config()["data"]
         name, root = config["dataset"], self.root or config["root"]
         require(
             self.trust or name in SOURCES,
@@ -48,7 +47,7 @@ class Origin:
         return data
 
     def exact_names(self) -> dict[str, list[str]]:
-        """From the run's provenance, or from the dataset if the run was stored without them."""
+        """From the run's provenance if that has them, and otherwise from the dataset."""
         stored = self.folder.provenance().get("exact_names") if self.folder else None
         if stored is not None:
             return stored

@@ -7,7 +7,7 @@ from typing import Any
 
 from vislab.errors import require
 from vislab.runs.folder import RunFolder
-from vislab.runs.identity import STEPS, UNRECORDED, Identity, differences, explain, is_under, unseeded
+from vislab.runs.identity import STEPS, Identity, differences, explain, is_under, unseeded
 from vislab.storage import fingerprint
 
 PHASES = "training.phases"
@@ -80,8 +80,6 @@ def arm_identity(records: Sequence[Record]) -> Identity:
     identity: Identity = {}
     for record in records:
         identity |= record.identity
-    if not all(UNRECORDED in record.identity for record in records):
-        identity.pop(UNRECORDED, None)
     return identity
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from vislab.runs.identity import LATER_SETTINGS, STEPS, Identity, differences, is_under
+from vislab.runs.identity import STEPS, Identity, differences, is_under
 from vislab.studies.consistency import OUTSIDE, PHASES, only
 from vislab.yaml_files import inline
 
@@ -85,7 +85,7 @@ def between(first: str, second: str, settings: dict[str, Identity]) -> Differenc
     pair = [settings[first], settings[second]]
     if len(outside) == 1:
         pair = [_as_outside(identity) for identity in pair]
-    changed = differences(*(LATER_SETTINGS | identity for identity in pair))
+    changed = differences(*pair)
     if len(outside) == 1:  # a model that was given no step has an unknown length
         changed = {key: both for key, both in changed.items() if key != f"{OUTSIDE}.step" or all(both)}
 

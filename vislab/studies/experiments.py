@@ -22,8 +22,6 @@ from vislab.studies.results import write_csv
 from vislab.studies.workers import Task
 from vislab.user_code import code_of
 
-RECIPE = 1  # raise it whenever the same settings would give another stage, so that caches are rebuilt
-
 
 class Stage(NamedTuple):
     """Work that runs share. It is done once, into the cache."""
@@ -34,7 +32,7 @@ class Stage(NamedTuple):
 
     @property
     def key(self) -> str:
-        return fingerprint(RECIPE, self.name, self.shaped_by, *code_of(self.build))
+        return fingerprint(self.name, self.shaped_by, *code_of(self.build))
 
     def folder(self) -> Path:
         keep_freed_memory()
@@ -65,8 +63,6 @@ class Experiment(ABC):
     judged: ClassVar[Sequence[str]] = ("accuracy",)
     """The metrics on which claims are judged."""
     levels: ClassVar[Sequence[str]]
-    later_settings: ClassVar[Sequence[str]] = ()
-    """Those that stored runs may lack. At their defaults they stay out of a run's identity."""
 
     @abstractmethod
     def inputs(self) -> dict[str, str]:
@@ -101,12 +97,13 @@ class Trial:
     def __post_init__(self) -> None:
         kind = type(self.experiment)
         settings = {"seed_everything": self.seed, **self.experiment.settings}
-        for name in kind.later_settings:
-            if settings[name] == getattr(kind, name):
-                del settings[name]
         if not kind.__module__.startswith("vislab."):
             settings["task.class_path"] = f"{kind.__module__}.{kind.__qualname__}"
         self.settings = json.loads(json.dumps(settings | code_settings(settings)))
+
+    @property
+    def stored_config(self) -> dict[str, Any]:
+        return {"seed_everything": self.seed, **asdict(self.experiment)}
 
     def check(self) -> None:
         """Refuse to work if the task's files or its code are no longer the planned ones."""
@@ -123,7 +120,7 @@ class Trial:
         folder.check(self.settings)
         keep_freed_memory()
         with exclusive(folder.path):
-            folder.start({"seed_everything": self.seed, **asdict(self.experiment)}, self.settings)
+            folder.start(self.stored_config, self.settings)
             precision = "bfloat16" if self.settings.get("dtype") == "bfloat16" else "32-true"
             folder.record(**environment(best_device(), precision, 1))
             device = device_label(best_device())

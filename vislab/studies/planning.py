@@ -175,7 +175,8 @@ def _require_same_arm(out: Path, requested: Identity, records: Sequence[Record])
         changed = without(differences(record.identity, requested), PHASES)
         if STEPS in changed and record.steps < requested[STEPS]:
             del changed[STEPS]
-        advice = NEW_FOLDER
+        folder = out if len(out.parts) > 1 else f"./{out}"
+        advice = f"{NEW_FOLDER} To go on with the folder's own settings: vislab study {folder}"
         if list(changed) == [STEPS]:
             advice = f"Set {STEPS} to {record.steps} to lengthen all runs, or name a new folder with --out."
         require(

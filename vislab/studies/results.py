@@ -11,7 +11,8 @@ import pandas as pd
 from vislab.errors import VislabError, listing, one_line, require
 from vislab.progress import note
 from vislab.runs.folder import RunFolder
-from vislab.runs.identity import IDENTITY_VERSION, Identity, differences, explain, stored_identity
+from vislab.runs.identity import Identity, differences, explain
+from vislab.runs.migrate import current_study
 from vislab.storage import read_json, write_json, write_text
 from vislab.studies import lengthening
 from vislab.studies.consistency import (
@@ -45,7 +46,7 @@ LOSSES = {"arm": str, "seed": int, "step": int, "metric": str, "value": float, "
 
 def read_description(study: Path) -> dict[str, Any]:
     require((study / "study.json").exists(), f"{study} is not a study folder: it has no study.json.")
-    return read_json(study / "study.json", STUDY_FORMAT, "name", "arms", "compare")
+    return current_study(read_json(study / "study.json", STUDY_FORMAT, "name", "arms", "compare"), study)
 
 
 def run_folders(study: Path, arm: str = "*") -> Iterator[tuple[str, int, RunFolder]]:
@@ -67,7 +68,7 @@ def stored_records(study: Path) -> list[Record]:
     records = [run_record(arm, seed, folder) for arm, seed, folder in run_folders(study)]
     if not (study / "results.csv").exists():
         return records
-    identities = _arm_identities(read_description(study))
+    identities = read_description(study).get("settings", {})
     finished = {(record.arm, record.seed) for record in records if record.counts}
     runs = read_csv(study / "results.csv", {"arm": str, "seed": int}).drop_duplicates()
     for arm, seed in zip(runs.arm, runs.seed.tolist(), strict=True):
@@ -176,19 +177,12 @@ def collect(study: Path, *, planned: Mapping[str, Identity] | None = None) -> bo
     return (study / "results.csv").exists()
 
 
-def _arm_identities(about: Mapping[str, Any]) -> dict[str, Identity]:
-    """The identities of the arms in `results.csv`."""
-    version = {key: about[key] for key in about if key == "identity_version"}
-    stored = about.get("settings", {})
-    return {arm: stored_identity({"settings": settings, **version}, None) for arm, settings in stored.items()}
-
-
 def _describe_arms(about: dict[str, Any], identities: dict[str, Identity]) -> None:
     """Note in the study's description what its tables hold, and what a reader must know of that."""
     outdated = lengthening.warnings(about.get("settings", {}))
     warnings = [warning for warning in about.get("warnings", []) if warning not in outdated]
     about["warnings"] = warnings + lengthening.warnings(identities)
-    about |= {"settings": identities, "identity_version": IDENTITY_VERSION}
+    about["settings"] = identities
 
 
 def _measurements(folder: RunFolder) -> pd.DataFrame:
@@ -201,7 +195,7 @@ def _measurements(folder: RunFolder) -> pd.DataFrame:
 
 
 def _losses(folder: RunFolder) -> pd.DataFrame:
-    """Outside arms, tasks and runs of earlier releases have none. Damaged ones hold up no result."""
+    """Some runs have none, such as those of outside arms and tasks. Damaged ones hold up no result."""
     try:
         return read_csv(folder / "losses.csv", dict(list(LOSSES.items())[2:]))
     except FileNotFoundError:

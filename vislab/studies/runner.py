@@ -8,8 +8,11 @@ from typing import Any
 import pandas as pd
 
 from vislab.config.arguments import overrides
+from vislab.config.presets import is_study_folder
+from vislab.config.specs import class_path
 from vislab.errors import VislabError, listing, require, require_positive
 from vislab.progress import note
+from vislab.runs.identity import IDENTITY_VERSION
 from vislab.storage import PathLike, exclusive, write_json
 from vislab.studies.experiments import trial_tasks
 from vislab.studies.planning import Plan, plan
@@ -17,6 +20,7 @@ from vislab.studies.results import STUDY_FORMAT, collect, read_description
 from vislab.studies.seeds import parse_seeds
 from vislab.studies.setups import describe_arms
 from vislab.studies.spec import Study, read_study, study_from
+from vislab.studies.stored import stored_study
 from vislab.studies.tasks import tasks_for, with_checks, with_explanations, with_probes
 from vislab.studies.workers import Task, run_here, run_local
 
@@ -34,7 +38,7 @@ def run_study(
     """Run a study as `vislab study` does, and return its `summary.csv`: a row for each arm, seed and level.
 
     Args:
-        study: The name or file of a study, or what such a file would hold.
+        study: The name or file of a study, what such a file would hold, or a study folder to go on with.
         out: The study folder. By default `runs/NAME`.
         seeds: The seeds to run, in place of the study's own.
         arms: The arms to run. By default all.
@@ -46,16 +50,25 @@ def run_study(
     require_positive("run_study", workers=workers, threads=threads)
     folder = None if out is None else Path(out).expanduser()
     if isinstance(study, Mapping):
-        require(folder, "run_study: a study without a file needs `out`.")
+        if folder is None:
+            raise VislabError("run_study: a study without a file needs `out`.")
         spec = study_from(study, "study")
     else:
-        spec = read_study(str(study), folder)
+        spec, folder = open_study(str(study), folder)
     spec = spec.narrowed(arms, None if seeds is None else parse_seeds(",".join(map(str, seeds))))
-    folder = folder or Path("runs", spec.name)
     launch = partial(run_local, workers=workers) if workers else run_here
     jobs = plan(spec, folder, overrides(settings or {}))
     carry_out(spec, folder, jobs, partial(launch, threads=threads))
     return pd.read_csv(folder / "summary.csv", converters={"arm": str})
+
+
+def open_study(name: str, out: Path | None) -> tuple[Study, Path]:
+    """The study that a name, a file or a study folder stands for, and the folder in which it runs."""
+    if is_study_folder(name):
+        folder = Path(name).expanduser()
+        return stored_study(folder), out or folder
+    study = read_study(name)
+    return study, out or Path("runs", study.name)
 
 
 def carry_out(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]], list[str]]) -> None:
@@ -70,10 +83,13 @@ def carry_out(study: Study, out: Path, jobs: Plan, launch: Callable[[list[Task]]
             "description": study.description,
             "compare": study.compare,
             "grid_claims": study.grid_claims,
-            "shipped_as": study.shipped_as,
+            "identity_version": IDENTITY_VERSION,
+            "seeds": sorted({*earlier.get("seeds", ()), *study.seeds}),
+            "explain": study.explain,
         }
         if study.task:
             about["task"] = {name: getattr(study.task, name) for name in ("metrics", "judged", "levels")}
+            about["task"]["class_path"] = class_path(study.task)
         for key, added in (("arms", study.arms), ("warnings", warnings)):
             about[key] = list(dict.fromkeys([*earlier.get(key, []), *added]))
         if probes := earlier.get("probes", {}) | study.probes:

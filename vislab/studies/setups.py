@@ -16,7 +16,6 @@ from vislab.storage import fingerprint
 from vislab.studies.sweeps import resolved_grid
 from vislab.studies.text_table import TextTable
 from vislab.studies.view import View
-from vislab.yaml_files import read_yaml
 
 if TYPE_CHECKING:  # a report needs no Lightning
     from vislab.studies.planning import Plan
@@ -43,9 +42,10 @@ class Benchmark:
 
 
 def describe_arms(study: "Study", jobs: "Plan") -> dict[str, dict[str, Any]]:
-    """For `study.json`, by arm: the values of the `grid`, and the names of the `datasets` and splits."""
+    """For `study.json`, by arm: the `grid`'s values, the names of `datasets` and splits, and `configs`."""
     configs = {arm: job.settings if study.task else job.config for (arm, _), job in jobs.items()}
     described = {"grid": dict(resolved_grid(study.grid, configs))}
+    described["configs"] = {arm: jobs[arm, study.seeds[0]].stored_config for arm in study.arms}
     if not study.task:
         described["datasets"] = {arm: _data_names(config["data"]) for arm, config in configs.items()}
     return {key: by_arm for key, by_arm in described.items() if by_arm}
@@ -94,12 +94,12 @@ def _fingerprints(view: View, arm: str) -> dict[str, Any]:
 
 
 def _names_in_run(view: View, arm: str) -> dict[str, str]:
-    """For a study that did not store them. An outside arm has no config, and no name for its split."""
+    """Where `study.json` has none. An outside arm has no config, and no name for its split."""
     if arm not in view.first_runs:
         return {}
     folder = view.first_runs[arm]
     if (folder / "config.yaml").exists():
-        return _data_names(read_yaml(folder / "config.yaml")["data"])
+        return _data_names(folder.config()["data"])
     dataset = folder.provenance().get("dataset")
     return {"dataset": dataset} if dataset else {}
 

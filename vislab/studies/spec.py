@@ -10,21 +10,20 @@ from typing import Any
 
 import yaml
 
-from vislab.config.arguments import config_flag, overrides
+from vislab.config.arguments import overrides
 from vislab.config.classes import import_class
-from vislab.config.presets import CONFIGS, find_config, with_model_settings
-from vislab.errors import VislabError, one_line, require, require_known
+from vislab.config.presets import find_config, with_model_settings
+from vislab.errors import VislabError, listing, one_line, require, require_known
 from vislab.limits import check_limit
-from vislab.storage import read_json
 from vislab.studies.experiments import Experiment
 from vislab.studies.probing import Entries, make_probe
 from vislab.studies.seeds import parse_seeds
 from vislab.studies.sweeps import Grid, chosen_arms
+from vislab.training.jobs import flag_for
 from vislab.user_code import code_fingerprint
 from vislab.yaml_files import read_yaml, typed
 
 KEYS = ("description", "task", "base", "arms", "grid", "seeds", "compare", "probes", "explain")
-DEFAULT_RECIPE = CONFIGS / "default-recipe"
 ARM_NAME = re.compile(r"\w[\w.+-]*")
 Written = tuple[str, str, str]
 
@@ -43,16 +42,21 @@ class Study:
     """Set if the arms are not image generators. Their arguments are then the task's settings."""
     skipped: dict[str, list[str]] = field(default_factory=dict)
     """The arms that this command does not run. Their stored runs are still reported, and so checked."""
-    shipped_as: str | None = None
-    """Its file within vislab's configs, if it is one of them."""
     grid: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each arm of a grid: the `arm` that it repeats, and its `values` as they were written."""
     explain: bool = False
     """Whether the first seed of each arm is explained."""
     grid_claims: list[dict[str, Any]] = field(default_factory=list)
     """The claims on entries of `arms`: each as it was `written`, and as `compare` has it `at_points`."""
+    lost: list[str] = field(default_factory=list)
+    """In a study that is read from its folder, the arms whose settings that folder does not keep."""
 
     def narrowed(self, arms: Sequence[str] | None, seeds: list[int] | None) -> "Study":
+        require(
+            arms or not self.lost,
+            f"The folder keeps no run of {listing(self.lost)}, and so not its settings. Go on with the "
+            f"others by --arms {','.join(self.arms)}, or name a study's file, and this folder as --out.",
+        )
         chosen = chosen_arms("arm", arms, list(self.arms), self.grid)
         kept = {arm: arguments for arm, arguments in self.arms.items() if arm in chosen}
         check_limit("runs", len(kept) * len(seeds or self.seeds), "The study")
@@ -60,26 +64,11 @@ class Study:
         return replace(self, arms=kept, seeds=seeds or self.seeds, skipped=skipped)
 
 
-def study_file(name: str, out: Path | None = None) -> Path:
-    """The study's YAML file. An existing folder of a shipped study keeps the recipe that it began with."""
+def read_study(name: str) -> Study:
     path = find_config(name, ["study"])
-    earlier = DEFAULT_RECIPE / path.name
-    description = (out or Path("runs", path.stem)) / "study.json"
-    if path.parent != CONFIGS / "study" or not earlier.exists() or not description.exists():
-        return path
-    began_as = read_json(description).get("shipped_as")  # the first release stored none
-    return earlier if began_as in (None, _shipped_as(earlier)) else path
-
-
-def _shipped_as(path: Path) -> str | None:
-    return path.relative_to(CONFIGS).as_posix() if path.is_relative_to(CONFIGS) else None
-
-
-def read_study(name: str, out: Path | None = None) -> Study:
-    path = study_file(name, out)
     content = read_yaml(path, as_written=True)
     try:
-        return replace(_study(path, _mapping("A study", content)), shipped_as=_shipped_as(path))
+        return _study(path, _mapping("A study", content))
     except VislabError as error:
         raise VislabError(f"{path}: {one_line(error)}") from None
 
@@ -186,7 +175,7 @@ def _arguments(layers: Sequence[Mapping[str, Any]], near: Path) -> list[str]:
     named = [find_config(str(name), near=near) for layer in layers for name in _list(layer.get("config"))]
     files = [file for index, path in enumerate(named) for file in with_model_settings(path, named[:index])]
     changes = [overrides({k: v for k, v in layer.items() if k != "config"}) for layer in layers]
-    return [config_flag(file) for file in files] + [change for layer in changes for change in layer]
+    return [flag_for(file) for file in files] + [change for layer in changes for change in layer]
 
 
 def read_claim(text: Any, arms: list[str]) -> tuple[str, str, str]:

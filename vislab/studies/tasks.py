@@ -91,6 +91,8 @@ def tasks_for(jobs: Plan) -> list[Task]:
         if isinstance(job.tokenizer, Job):
             tokenizer_task = new_task(f"tokenizer of {task.name}", partial(_tokenizer, order))
             task.needs.append(shared.setdefault(job.tokenizer.key, tokenizer_task))
+        if judges[arm].file and not _is_launched(job):  # it takes the study's
+            continue
         key = judges_key(job.data.source, job.model["evaluation"]["judge_steps"], job.encoder)
         task.needs.append(shared.setdefault(key, new_task("judge", partial(_judge, order))))
     runs = [step for task in tasks.values() for step in (reopenings.get(task), task) if step]
@@ -228,20 +230,22 @@ def _train(order: Order, stops: Sequence[int], judges: Judges) -> None:
         if folder.finished and steps == stored_steps:
             continue
         if folder.started and not folder.checkpoint.exists():  # it has not trained, so any length will do
-            rank_zero_only(folder.start)(stage.config, stage.settings)
+            rank_zero_only(folder.start)(stage.stored_config, stage.settings)
         _fit(stage, folder.checkpoint if folder.checkpoint.exists() else None)
 
 
 def _judge_file(order: Order, judges: Judges) -> Path | None:
-    """The study's own file, if the cache holds other judges, as that of another machine would."""
+    """The study's own file. A run that is a command of its own can only take the cache's judges."""
+    if judges.file and not _is_launched(order.job):
+        return judges.file
     cached = {f"judge.{name}": value for name, value in load_jury(_judge(order)).fingerprints.items()}
     changed = differences(judges.fingerprints, cached)
     require(
-        not changed or (judges.file and not _is_launched(order.job)),
+        not changed,
         f"The cache holds other judges than the study's runs had ({explain(changed, second='cached')}). "
         "Set VISLAB_CACHE to the cache that they used, or name a new folder with --out.",
     )
-    return judges.file if changed else None
+    return None
 
 
 def _take_weights(order: Order, trainer: RunFolder) -> None:
@@ -256,7 +260,7 @@ def _reopen(order: Order) -> None:
         if job.folder.finished:
             job.folder.reopen()
         job.folder.checkpoint.unlink(missing_ok=True)
-        job.folder.start(job.config, job.settings)
+        job.folder.start(job.stored_config, job.settings)
 
 
 def _is_launched(job: Job) -> bool:
@@ -267,7 +271,7 @@ def _is_launched(job: Job) -> bool:
 def _fit(job: Job, checkpoint: Path | None) -> None:
     if _is_launched(job):
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "job.yaml").write_text(dump_yaml(job.config), encoding="utf-8")
+            Path(scratch, "job.yaml").write_text(dump_yaml(job.stored_config), encoding="utf-8")
             command = [sys.executable, "-m", "vislab", "fit", f"--config={Path(scratch, 'job.yaml')}"]
             call_tethered([*command, *([f"--ckpt_path={checkpoint}"] if checkpoint else [])])
     else:

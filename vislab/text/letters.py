@@ -62,7 +62,6 @@ class Letters(Experiment):
         UNDERTRAINED: "Runs in which a model, alone, is right on under 95% at the training length.",
     }
     levels: ClassVar = ("Training length", "Other lengths")
-    later_settings: ClassVar = ("dtype", "preamble")
 
     rules: list[str] = field(default_factory=lambda: ["A>K", "M>B"])
     experts: list[str] | None = None

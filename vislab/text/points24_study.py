@@ -42,7 +42,6 @@ class Points24(Experiment):
         UNDERTRAINED: "Runs with an accuracy under 95% on seen cells.",
     }
     levels: ClassVar = ("Seen", "Both rules")
-    later_settings: ClassVar = ("dtype",)
 
     method: Reasoning = "cot"
     held_out: int = 12

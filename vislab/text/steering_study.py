@@ -89,7 +89,6 @@ class Steering(Experiment):
     }
     judged: ClassVar = ("accuracy", "unrepetitive_accuracy")
     levels: ClassVar = ("Single", "Seen pairs", "Unseen pairs", "Triples")
-    later_settings: ClassVar = ("dtype", "reserved", "every_order", "topic_encoder", *BASELINE_SETTINGS)
 
     method: Literal[Method, BaselineName] = "and"
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vislab.config.classes import instantiate
+from vislab.config.old_values import with_old_values
 from vislab.runtime import load_tensors, restore, save_tensors, seeded, weights_fingerprint
 from vislab.tokenizers.base import Tokenizer
 
@@ -33,8 +34,9 @@ def build_as_stored(tokenizer: Tokenizer, stored: Mapping[str, Any]) -> None:
 def load_tokenizer(path: Path, *, trust: bool) -> tuple[Tokenizer, dict[str, Any]]:
     """The tokenizer, frozen, and its spec."""
     stored = load_tensors(path)
+    spec = with_old_values(stored["spec"])
     with seeded(0):
-        tokenizer = instantiate(stored["spec"], Tokenizer, trust=trust)
+        tokenizer = instantiate(spec, Tokenizer, trust=trust)
     build_as_stored(tokenizer, stored)
     restore(tokenizer, stored["state"], path)
-    return tokenizer.eval().requires_grad_(False), stored["spec"]
+    return tokenizer.eval().requires_grad_(False), spec

@@ -16,7 +16,7 @@ from vislab.runs.packing import open_folder
 from vislab.runtime import keep_freed_memory
 from vislab.training.data import DataModule
 from vislab.training.execute import execute
-from vislab.training.jobs import completed, make_job, resolve
+from vislab.training.jobs import completed, flag_for, make_job, resolve
 from vislab.training.module import Trainable
 from vislab.yaml_files import inline
 
@@ -93,7 +93,7 @@ def expand(args: list[str]) -> list[str]:
     for flag in flags:
         if flag[0] == "--config" and len(flag) == 2:
             path = find_config(flag[1])
-            words += map(config_flag, with_model_settings(path, configs))
+            words += map(flag_for, with_model_settings(path, configs))
             configs.append(path)
             if (
                 path.name == "config.yaml"

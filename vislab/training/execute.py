@@ -10,17 +10,11 @@ from lightning import Trainer
 from vislab.errors import require
 from vislab.progress import note
 from vislab.runs.folder import RunFolder
-from vislab.runs.identity import (
-    STEPS,
-    Phase,
-    is_longer,
-    phases_after,
-    require_continues,
-    stored_identity,
-)
+from vislab.runs.identity import STEPS, Phase, is_longer, phases_after, require_continues
 from vislab.runs.job import Job
+from vislab.runs.migrate import load_checkpoint
 from vislab.runs.packing import open_folder
-from vislab.runtime import device_label, load_tensors, on_device
+from vislab.runtime import device_label, on_device
 from vislab.storage import cached, exclusive
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
@@ -86,19 +80,16 @@ def _announcement(job: Job, trainer: Trainer) -> str:
 
 def origin_of(checkpoint: Path, job: Job, fitting: bool) -> tuple[RunFolder, list[Phase]]:
     """The run that a checkpoint belongs to, if the job can go on from it, and the job's earlier phases."""
-    stored = load_tensors(checkpoint)
+    stored = load_checkpoint(checkpoint)
     origin, _ = open_folder(checkpoint)
-    identity = stored_identity(stored, stored["config"])
+    identity = stored["settings"]
     require_continues(str(checkpoint), identity, job.settings)
     step = stored["global_step"]
     require(not fitting or step <= job.steps, f"{checkpoint} is at step {step}, past trainer.max_steps.")
-    phases = stored.get("phases")
-    if phases is None:  # of version 1
-        phases = [phase for phase in origin.phases() if phase["step"] < step]
     states = kept_callback_states(stored, job.settings).values()
     if any(state.get("stopping_reason") for state in states):  # it stays stopped, as at its planned end
         step = identity[STEPS]
-    return origin, phases_after(phases, identity, step, job.settings)
+    return origin, phases_after(stored["phases"], identity, step, job.settings)
 
 
 def trained_tokenizer(job: Job) -> RunFolder:

@@ -48,7 +48,6 @@ from vislab.training.execute import trained_tokenizer, untrained_tokenizer
 from vislab.training.jobs import tokenizer_of
 from vislab.training.module import Trainable
 from vislab.training.optimizer import Optimizer
-from vislab.yaml_files import read_yaml
 
 
 @dataclass
@@ -151,7 +150,7 @@ class TrainGenerator(Trainable):
             "In your own Trainer, use ModelCheckpoint(save_top_k=-1).",
         )
         if self.origin and given is None:  # it was loaded from a checkpoint, with its tokenizer
-            job.config["tokenizer"] = read_yaml(self.origin / "config.yaml")["tokenizer"]
+            job.config["tokenizer"] = self.origin.config()["tokenizer"]
             job.tokenizer = self.origin
             return job
         require(given != "", "tokenizer_config is empty. If it is a ModelCheckpoint's path, none was saved.")

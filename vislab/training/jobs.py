@@ -21,11 +21,20 @@ from vislab.runs.packing import open_folder
 from vislab.training.data import DataModule
 from vislab.training.module import Trainable
 from vislab.training.placement import device_arguments
+from vislab.yaml_files import inline, read_yaml
 
 
 @cache
 def parser() -> Parser:
     return Parser(Trainable, DataModule)
+
+
+def flag_for(path: Path) -> str:
+    """The flag for a config file. A run's own is read as its folder reads it, through the migration."""
+    flag, folder = config_flag(path), RunFolder(path.parent)
+    if path.name == "config.yaml" and folder.started and (config := folder.config()) != read_yaml(path):
+        return f"--config={inline(config)}"
+    return flag
 
 
 def resolve(arguments: Sequence[str]) -> Config:
@@ -62,9 +71,11 @@ def tokenizer_of(job: Job) -> Job | RunFolder:
     """The job that trains a generator's tokenizer, or the run that has it already."""
     config = job.config
     choice = dict(config["tokenizer"])
+    stored = dict(choice.pop("stored") or {})
     if job.ancestor:
+        allowed = (vars(TokenizerChoice()), job.ancestor.stored["config"]["tokenizer"])
         require(
-            choice in (vars(TokenizerChoice()), job.ancestor.stored["config"]["tokenizer"]),
+            any(choice.items() <= section.items() for section in allowed),
             "model.init_from brings its own tokenizer, so leave out the section `tokenizer`.",
         )
         config["tokenizer"] = job.ancestor.stored["config"]["tokenizer"]
@@ -89,7 +100,12 @@ def tokenizer_of(job: Job) -> Job | RunFolder:
         "A generator's tokenizer trains on one of its devices. For any other, train it as a run of its own.",
     )
     try:
-        tokenizer = resolve([config_flag(find_config(name, ["tokenizer"])), *overrides(changes)])
+        if stored.pop("name", None) == name:
+            settings = {key.removesuffix(".class_path"): value for key, value in stored.items()}
+            flags = overrides(dict(sorted(settings.items())))  # a class comes before its arguments
+        else:
+            flags = [flag_for(find_config(name, ["tokenizer"]))]
+        tokenizer = resolve([*flags, *overrides(changes)])
     except VislabError as error:
         raise VislabError(f"In the section `tokenizer`: {error}") from None
     require("tokenizer" in tokenizer["model"]["init_args"], f"tokenizer.config: {name} trains no tokenizer.")

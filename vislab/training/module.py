@@ -12,6 +12,7 @@ from lightning import LightningModule, Trainer
 from torch import Tensor
 
 from vislab.config.classes import init_arguments
+from vislab.config.parser import TokenizerChoice
 from vislab.config.specs import Configurable, as_config, spec_of, without_default_classes
 from vislab.datasets.source import Rows
 from vislab.errors import VislabError, require, require_positive
@@ -19,6 +20,7 @@ from vislab.runs.folder import RunFolder, environment
 from vislab.runs.identity import (
     IDENTITY_VERSION,
     STEPS,
+    TRAINER_KEYS,
     Identity,
     Phase,
     differences,
@@ -26,8 +28,9 @@ from vislab.runs.identity import (
     require_continues,
 )
 from vislab.runs.job import Job
+from vislab.runs.migrate import current_checkpoint, load_checkpoint
 from vislab.runs.packing import PACKED, open_folder, pack
-from vislab.runtime import TENSOR_FORMAT, autocast, load_tensors, on_device, seeded
+from vislab.runtime import TENSOR_FORMAT, autocast, on_device, seeded
 from vislab.storage import PathLike
 from vislab.training.data import DataModule, Step
 from vislab.training.losses import DivergenceCheck, LossCurve
@@ -98,7 +101,7 @@ class Trainable(Configurable, LightningModule, ABC):
 
     def start_folder(self, folder: RunFolder) -> None:
         trainer = self.trainer
-        folder.start(self.job.config, self.job.settings, self.phases)
+        folder.start(self.job.stored_config, self.job.settings, self.phases)
         folder.record(**environment(trainer.strategy.root_device, trainer.precision, trainer.world_size))
         self.write_inputs(folder)
 
@@ -120,7 +123,7 @@ class Trainable(Configurable, LightningModule, ABC):
         config = {
             "seed_everything": self.trained_as["seed_everything"] if self.trained_as else global_seed,
             "data": spec_of(datamodule)["init_args"],
-            "tokenizer": {"config": "fsq", "model": None, "data": None, "trainer": None},
+            "tokenizer": vars(TokenizerChoice()),
             "model": without_default_classes(model),
             "trainer": _trainer_section(trainer),
         }
@@ -160,7 +163,7 @@ class Trainable(Configurable, LightningModule, ABC):
             weights_only, "vislab's checkpoints hold only tensors and plain data, so leave out weights_only."
         )
         folder, file = open_folder(Path(checkpoint_path).expanduser())
-        checkpoint = load_tensors(file)
+        checkpoint = load_checkpoint(file)
         stored = checkpoint["config"]["model"]["init_args"]
         accepted = inspect.signature(cls.__init__).parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
@@ -242,7 +245,7 @@ class Trainable(Configurable, LightningModule, ABC):
         self.divergence.catch_up()
         checkpoint.update(
             format_version=TENSOR_FORMAT,
-            config=self.job.config,
+            config=self.job.stored_config,
             settings=self.job.settings,
             identity_version=IDENTITY_VERSION,
             phases=self.phases,
@@ -256,6 +259,7 @@ class Trainable(Configurable, LightningModule, ABC):
                 checkpoint[PACKED] = pack(folder)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint |= current_checkpoint(checkpoint, Path(self.trainer.ckpt_path or ""))
         if not self.has_run_folder:
             return _require_serves("The checkpoint", checkpoint["settings"], self.job)
         checkpoint["callbacks"] = kept_callback_states(checkpoint, self.job.settings)
@@ -282,9 +286,10 @@ def _require_serves(owner: str, stored: Identity, job: Job) -> None:
 
 
 def _trainer_section(trainer: Trainer) -> dict[str, Any]:
-    """What a live Trainer tells of its arguments."""
-    algorithm = trainer.gradient_clip_algorithm
-    return {
+    """What a live Trainer tells of its arguments. The others count as Lightning's defaults."""
+    algorithm, parameters = trainer.gradient_clip_algorithm, inspect.signature(Trainer).parameters
+    defaults = {name: parameters[name].default for name in parameters if f"trainer.{name}" in TRAINER_KEYS}
+    return defaults | {
         "accelerator": trainer.strategy.root_device.type,
         "accumulate_grad_batches": trainer.accumulate_grad_batches,
         "callbacks": None,  # their arguments are not known

@@ -1,6 +1,0 @@
-description: >
-  DiT and MaskGIT have the same backbone, tokenizer and training steps, and see the same cells.
-  Which of them can draw the combinations that it never saw?
-arms: [dit, maskgit]
-seeds: [0]
-compare: [dit > maskgit]

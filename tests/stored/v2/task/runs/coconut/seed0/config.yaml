@@ -1,0 +1,12 @@
+seed_everything: 0
+method: coconut
+held_out: 12
+model: null
+width: 4
+depth: 1
+puzzles: 4
+steps: 1
+batch_size: 48
+lr: 0.003
+samples: 1
+dtype: float32
