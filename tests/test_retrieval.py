@@ -164,7 +164,7 @@ def test_the_linear_judge_reads_planted_factors_and_refuses_noise(encoder):
     reading = judge.read(source.images(rows))
     assert (reading.classes.numpy() == source.table.labels[rows]).mean(0).min() > 0.8
     assert reading.well_formed.float().mean() > 0.9
-    assert judge.read(normal(0, 32, 3, 32, 32).sigmoid()).well_formed.float().mean() < 0.1
+    assert judge.read(normal(0, 32, 3, 32, 32).sigmoid()).classes.eq(-1).all()
 
 
 def test_a_probe_weighs_a_rare_cell_like_a_common_one():

@@ -78,6 +78,8 @@ def test_the_judge_checks_looks_in_every_frame_and_motion_across_them():
     assert share(judge.read(clips.flip(1)).classes[:, 1] == labels[:, 1]) < 0.1
     with seeded(0):
         assert share(judge.read(frozen(clips)).classes[:, 1] == -1) > 0.8
+        for nothing in (torch.rand_like(clips), torch.ones_like(clips), clips.mean(0).expand_as(clips)):
+            assert share(judge.read(nothing).classes == -1) > 0.95
     for at in range(4):
         recoloured, noisy = clips.clone(), clips.clone()
         with seeded(0):
@@ -88,9 +90,8 @@ def test_the_judge_checks_looks_in_every_frame_and_motion_across_them():
 
 def test_one_frame_that_disagrees_or_is_ill_formed_decides(monkeypatch):
     judge, logits = ClipJudge([2], 16, [False]), torch.eye(2)[torch.tensor([[1, 1, 1], [1, 1, 0], [0, 0, 0]])]
-    monkeypatch.setattr(
-        judge, "by_frame", lambda _: (torch.tensor([[9.0, 9, 9], [9, 9, 9], [99, -1, 99]]), [logits])
-    )
+    scores = torch.tensor([[9.0, 9, 9], [9, 9, 9], [99, -1, 99]])
+    monkeypatch.setattr(judge, "by_frame", lambda _: (scores, torch.ones(3, 3), [logits]))
     classes, well_formed, _ = judge.read(torch.zeros(3, 3, 3, 16, 16))
     assert (classes[:, 0].tolist(), well_formed.tolist()) == ([1, -1, 0], [True, True, False])
 

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 
 from vislab.datasets.source import Rows, Source
 from vislab.metrics.corruptions import CORRUPTIONS, partners
+from vislab.metrics.garbage import garbage, rough
 from vislab.metrics.judge import Reading
-from vislab.metrics.learned import LearnedJudge, augment
+from vislab.metrics.learned import LearnedJudge, augment, presence_loss
 from vislab.runtime import autocast, best_device
 
 UNMOVED = 3  # clips of a batch whose motion is corrupted; each of CORRUPTIONS adds one more clip
@@ -45,6 +46,8 @@ class ClipJudge(LearnedJudge):
 
     Where clips have a partner, it is read like a factor of appearance, with one more class for none. A clip
     is well formed only if all its frames show the same partner.
+
+    It trains on no changes of size, position or background.
     """
 
     batch = 12
@@ -56,35 +59,37 @@ class ClipJudge(LearnedJudge):
         partner_classes = [partner_kinds + 1] if partner_kinds else []
         super().__init__([*classes, *partner_classes], image_size, 6)
         self.motion, self.partner_kinds = list(motion), partner_kinds
+        self.stands = self.stands[: len(shape)]  # the partner is no factor
         self.arguments = {"shape": list(shape), "image_size": image_size, "motion": self.motion}
         if partner_kinds:
             self.arguments["partner_kinds"] = partner_kinds
 
-    def by_frame(self, clips: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Scores (n, frames), and each factor's logits (n, frames, classes), with one frame for motion.
+    def by_frame(self, clips: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Scores and presences (n, frames), and each factor's logits (n, frames, classes).
 
-        The partner's logits, if there are any, come last.
+        A factor of motion has one frame. The partner's logits, if there are any, come last.
         """
         change = frame_change(clips)
         with_change = torch.cat([clips, change], dim=2)
         without_change = torch.cat([clips, torch.full_like(change, 0.5)], dim=2)
-        score, logits = super().forward(torch.cat([with_change, without_change]).flatten(0, 1))
+        score, presence, logits = super().forward(torch.cat([with_change, without_change]).flatten(0, 1))
         shape = (2, *clips.shape[:2])
         by_factor = []
         for factor_logits, is_motion in zip_longest(logits, self.motion):
             both = factor_logits.unflatten(0, shape)  # with the change, and without
             by_factor.append(both[0].mean(1, keepdim=True) if is_motion else both[1])
-        return score.view(shape)[0], by_factor
+        return score.view(shape)[0], presence.view(shape)[1], by_factor
 
-    def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
-        score, logits = self.by_frame(images)
-        return -(-score).logsumexp(1), logits  # about that of the worst frame
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        score, presence, logits = self.by_frame(images)
+        return -(-score).logsumexp(1), presence.mean(1), logits  # the score is about the worst frame's
 
     @torch.no_grad()
     def read(self, images: Tensor) -> Reading:
         with autocast(images.device, bf16=False):
-            score, logits = self.eval()(images)
-        well_formed = score > self.threshold
+            score, presence, logits = self.eval()(images)
+        present = presence > self.least_presence
+        well_formed = present & (score > self.threshold)
         if self.partner_kinds:
             kinds = logits.pop().argmax(2)  # (n, frames)
             well_formed &= (kinds == kinds[:, :1]).all(1) & (kinds[:, 0] < self.partner_kinds)
@@ -93,7 +98,7 @@ class ClipJudge(LearnedJudge):
             predicted = factor_logits.argmax(2).T  # (frames, n)
             first = predicted[0]
             valid = first < factor_logits.shape[2] - 1 if is_motion else (first == predicted).all(0)
-            classes.append(first.where(valid, -1))
+            classes.append(first.where(valid & present, -1))
         return Reading(torch.stack(classes, dim=1), well_formed)
 
     def features(self, images: Tensor) -> Tensor:
@@ -103,6 +108,12 @@ class ClipJudge(LearnedJudge):
 
     def augment(self, images: Tensor) -> Tensor:
         return augment(images.flatten(0, 1)).view_as(images)
+
+    def add_heads(self) -> None:
+        """It has one head."""
+
+    def choose_heads(self, real: Tensor, labels: Tensor) -> None:
+        """It has one head."""
 
     def loss(self, source: Source, rows: Rows) -> Tensor:
         real = source.images(rows).to(best_device())
@@ -119,9 +130,14 @@ class ClipJudge(LearnedJudge):
             chosen = has_partner.int().argsort(stable=True)[-UNPARTNERED:].tolist()  # the last that have one
             erased = source.partners.erased(real[chosen], rows[chosen])
             bad += [erased[:1], self.augment(erased[1:])]
-        score, logits = self(torch.cat([good, *bad]))
+        no_objects = garbage(real[:, frames // 2], frames)
+        first = [rough(real[0]), no_objects[torch.randperm(len(no_objects))[:frames]]]
+        score, presence, logits = self(torch.cat([torch.stack(first), good, *bad]))
+        objects, no_object = [presence[:1], presence[2 : 2 + self.batch]], presence[1:2]
+        score, logits = score[2:], [part[2:] for part in logits]  # the first two teach only the presence
         is_real = torch.arange(len(score)) < self.batch
         loss = F.binary_cross_entropy_with_logits(score, is_real.float())
+        loss = loss + presence_loss(objects, no_object)
         if source.partners:
             loss = loss + self.partner_loss(logits.pop(), source.partners.labels[rows])
         labels_by_factor = torch.from_numpy(source.table.labels[rows]).T

@@ -11,7 +11,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vislab.datasets.source import Rows, Source
+from vislab.metrics.changes import CHANGES, HEADS, change_some, most_tolerant
 from vislab.metrics.corruptions import CORRUPTIONS, gaussian_blur, partners
+from vislab.metrics.garbage import garbage, rough
 from vislab.metrics.judge import Judge, Reading
 from vislab.progress import track
 from vislab.runtime import (
@@ -25,18 +27,25 @@ from vislab.runtime import (
     weights_fingerprint,
 )
 
-REAL, CORRUPTED = 32, 30  # images in a training batch
-PASS_RATE = 0.98  # of the calibration images
+REAL, CORRUPTED, ROUGH = 36, 20, 5  # images in a training batch, beside two of each kind of garbage
+PASS_RATE = 0.98  # of the calibration images are well formed
+READ_RATE = 0.995  # of them show an object
+TRIALS = 512  # images on which each change is tried, with the calibration images repeated as needed
+HIDDEN = 128
 CHECKPOINT_SECONDS = 60
 
 
 class LearnedJudge(nn.Module, Judge):
     """One softmax per factor, and one score of how much an image is like a real one, not a corrupted one.
 
+    A second score, its presence, says whether the image shows an object at all.
     The network runs on the best device. What it gives is on the CPU, and so are all random draws.
     """
 
     threshold: Tensor
+    least_presence: Tensor
+    stands: Tensor
+    """(factors, changes): whether it was found to read each factor through each of `CHANGES`."""
     batch = REAL
 
     def __init__(self, shape: Sequence[int], image_size: int, channels: int = 3) -> None:
@@ -49,22 +58,37 @@ class LearnedJudge(nn.Module, Judge):
             layers += [nn.Conv2d(inputs, width, 4, 2, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU()]
             inputs, width, side = width, min(2 * width, 128), side // 2
         self.body = nn.Sequential(
-            *layers, nn.Flatten(), nn.Linear(inputs * side**2, 128), nn.ReLU(), nn.Linear(128, 1 + sum(shape))
+            *layers,
+            nn.Flatten(),
+            nn.Linear(inputs * side**2, HIDDEN),
+            nn.ReLU(),
+            nn.Linear(HIDDEN, 1 + sum(shape)),
         )
+        self.presence = nn.Linear(HIDDEN, 1)
+        self.register_buffer("least_presence", torch.tensor(0.0))
+        self.register_buffer("stands", torch.zeros(len(shape), len(CHANGES), dtype=torch.bool))
         self.register_buffer("threshold", torch.tensor(0.0))
 
-    def forward(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """What the last layer gives (n, outputs), and the presence (n,)."""
         device = best_device()
         centred = (images.to(device) * 2 - 1).contiguous(memory_format=torch.channels_last)
         with autocast(device, bf16=False):
-            outputs = to_best_device(self.body)(centred).cpu()
+            hidden = to_best_device(self.body)[:-1](centred)
+            return self.body[-1](hidden).cpu(), to_best_device(self.presence)(hidden)[:, 0].cpu()
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """The score of being well formed, the presence, and each factor's logits."""
+        outputs, presence = self.outputs(images)
         score, *logits = outputs.split([1, *self.shape], dim=1)
-        return score[:, 0], logits
+        return score[:, 0], presence, logits
 
     @torch.no_grad()
     def read(self, images: Tensor) -> Reading:
-        score, logits = self.eval()(images)
-        return Reading(torch.stack([part.argmax(1) for part in logits], dim=1), score > self.threshold)
+        score, presence, logits = self.eval()(images)
+        classes = torch.stack([part.argmax(1) for part in logits], dim=1)
+        present = presence > self.least_presence
+        return Reading(classes.where(present[:, None], -1), present & (score > self.threshold))
 
     @torch.no_grad()
     def features(self, images: Tensor) -> Tensor:
@@ -76,13 +100,25 @@ class LearnedJudge(nn.Module, Judge):
 
     @property
     def fingerprint(self) -> str:
-        return weights_fingerprint(self.state_dict())
+        idle = ("stands",) if self.least_presence.isfinite() else ("stands", "presence", "least_presence")
+        state = self.state_dict()
+        return weights_fingerprint({name: state[name] for name in state if not name.startswith(idle)})
 
     def augment(self, images: Tensor) -> Tensor:
         return augment(images)
 
+    def add_heads(self) -> None:
+        """For training, widen the last layer to one head for each set of changes."""
+        self.body[-1] = nn.Linear(HIDDEN, len(HEADS) * (1 + sum(self.shape)))
+
+    def by_head(self, images: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """As `forward`, in training: scores are (n, heads), and logits (n, classes, heads)."""
+        outputs, presence = self.outputs(images)
+        score, *logits = outputs.unflatten(1, (-1, len(HEADS))).split([1, *self.shape], dim=1)
+        return score[:, 0], presence, logits
+
     def loss(self, source: Source, rows: Rows) -> Tensor:
-        real = source.images(rows).to(best_device())
+        real = source.images(rows)
         good = torch.cat([real[: REAL // 4], augment(real[REAL // 4 :])])
         others = good[partners(torch.from_numpy(source.table.cells[rows]))]
         shares = torch.arange(CORRUPTED).chunk(len(CORRUPTIONS))
@@ -90,12 +126,46 @@ class LearnedJudge(nn.Module, Judge):
             corrupt(good[share], others[share])
             for corrupt, share in zip(CORRUPTIONS.values(), shares, strict=True)
         ]
-        score, logits = self(torch.cat([good, *bad]))
+        batch, allowed = change_some(torch.cat([good, *bad, garbage(real, 2), rough(real[-ROUGH:])]))
+        score, presence, logits = self.by_head(batch)
+
+        # A head learns only from images whose changes are among its own.
+        allowed = allowed[:REAL]
+        weight = allowed / allowed.sum(0).clamp_min(1) / len(HEADS)
         labels = torch.from_numpy(source.table.labels[rows]).T
-        is_real = torch.arange(len(score)) < REAL
-        loss = F.binary_cross_entropy_with_logits(score, is_real.float())
-        pairs = zip(logits, labels, strict=True)
-        return loss + sum(F.cross_entropy(factor_logits[:REAL], targets) for factor_logits, targets in pairs)
+        errors = F.softplus(-score[:REAL]) / 2
+        for factor_logits, targets in zip(logits, labels, strict=True):
+            targets = targets[:, None].expand_as(allowed)
+            errors = errors + F.cross_entropy(factor_logits[:REAL], targets, reduction="none")
+        ill_formed = F.softplus(score[REAL : REAL + CORRUPTED]).mean() / 2
+        objects, no_objects = [presence[:REAL], presence[-ROUGH:]], presence[REAL + CORRUPTED : -ROUGH]
+        return (weight * errors).sum() + ill_formed + presence_loss(objects, no_objects)
+
+    def choose_heads(self, real: Tensor, labels: Tensor) -> None:
+        """Keep one head for each factor. The score takes the head of the changes that all factors stand."""
+        repeats = max(TRIALS // len(real), 1)
+
+        def accuracy(change: Callable[[Tensor], Tensor]) -> Tensor:
+            """(factors, heads)"""
+            batches = [self.by_head(change(images))[2] for images in real.split(128) * repeats]
+            read = torch.cat([torch.stack([part.argmax(1) for part in logits], dim=1) for logits in batches])
+            return (read == labels.repeat(repeats, 1)[:, :, None]).float().mean(0)
+
+        plain = accuracy(torch.clone)
+        changed = torch.stack([accuracy(change) for change in CHANGES.values()], dim=2)
+        heads = list(map(most_tolerant, plain, changed))
+        self.stands = HEADS[heads]
+        score_head = HEADS.tolist().index(self.stands.all(0).tolist())
+        head_of_output = torch.tensor([score_head, *heads]).repeat_interleave(torch.tensor([1, *self.shape]))
+        kept = torch.arange(len(head_of_output)) * len(HEADS) + head_of_output
+        wide = self.body[-1].cpu().state_dict()
+        self.body[-1] = nn.Linear(HIDDEN, len(kept))
+        self.body[-1].load_state_dict({name: tensor[kept] for name, tensor in wide.items()})
+
+
+def presence_loss(objects: Sequence[Tensor], no_objects: Tensor) -> Tensor:
+    """The cross-entropy of these presences, in which each group of images counts equally."""
+    return (sum(F.softplus(-group).mean() for group in objects) + F.softplus(no_objects).mean()) / 3
 
 
 def augment(images: Tensor) -> Tensor:
@@ -130,7 +200,9 @@ def train_judge(
         calibration, rows = np.split(rows, [calibration_size])
         cumulative = torch.from_numpy(1 / table.counts[table.cells[rows]]).cumsum(0)  # cells count equally
         judge = make() if make else LearnedJudge(table.space.shape, source.image_size)
+        judge.add_heads()
         to_best_device(judge.body)
+        to_best_device(judge.presence)
         optimizer = torch.optim.AdamW(judge.parameters(), 3e-3, fused=best_device().type != "mps")
         first_step = _resume(checkpoint, judge, optimizer) if checkpoint and checkpoint.exists() else 0
         saved_at = time.monotonic()
@@ -146,8 +218,10 @@ def train_judge(
                 saved_at = time.monotonic()
         with torch.no_grad():
             real = source.images(calibration)
+            judge.eval().choose_heads(real, torch.from_numpy(table.labels[calibration]))
             batches = torch.cat([real, judge.augment(real)]).split(max(128 // source.frames, 1))
-            scores = torch.cat([judge.eval()(images)[0] for images in batches])
+            scores, presences = map(torch.cat, zip(*(judge(images)[:2] for images in batches), strict=True))
+            judge.least_presence = presences.quantile(1 - READ_RATE).clamp_max(0)
             judge.threshold = scores.quantile(1 - PASS_RATE).clamp_max(0)
     return judge.cpu()
 

@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any, TypeGuard
 from uuid import uuid4
 
+import torch
+
 from vislab.config.classes import instantiate
 from vislab.config.specs import spec_of
 from vislab.datasets.shapes2d import MEMBERS, Shapes2D
 from vislab.datasets.source import Source
 from vislab.errors import VislabError, require
+from vislab.metrics.changes import CHANGES
 from vislab.metrics.clips import ClipJudge
 from vislab.metrics.detector import Detector
 from vislab.metrics.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.free_detector import FreeDetector, has_free_coordinates
 from vislab.metrics.geometric import ANY_INK, GeometricJudge
 from vislab.metrics.judge import Judge
-from vislab.metrics.learned import LearnedJudge, train_judge
+from vislab.metrics.learned import HIDDEN, LearnedJudge, train_judge
 from vislab.metrics.linear import LinearJudge, train_linear_judge
 from vislab.metrics.pixel_probe import PixelProbe, train_pixel_probe
 from vislab.metrics.scores import Jury
@@ -148,6 +151,20 @@ def migrate_judges(stored: dict[str, Any]) -> dict[str, Any]:
     """The contents of a `judge.pt`, with each bound that it predates written out so that it never acts."""
     if stored.get("geometric"):
         stored = stored | {"geometric": ANY_INK | stored["geometric"]}
+    if (linear := stored.get("linear")) and "presence_bias" not in linear:
+        always = {
+            "presence_weight": torch.zeros_like(linear["weight"][0]),
+            "presence_bias": torch.tensor(torch.inf),
+        }
+        stored = stored | {"linear": linear | always}
+    if (state := stored.get("state")) and "least_presence" not in state:
+        always = {
+            "presence.weight": torch.zeros(1, HIDDEN),
+            "presence.bias": torch.zeros(1),
+            "least_presence": torch.tensor(-torch.inf),
+            "stands": torch.zeros(len(stored["learned"]["shape"]), len(CHANGES), dtype=torch.bool),
+        }
+        stored = stored | {"state": state | always}
     return stored
 
 
