@@ -1,1 +1,2 @@
 data: {dataset: shapes2d-fog}
+tokenizer: {config: matte}

@@ -1,1 +1,2 @@
 data: {dataset: shapes2d-night}
+tokenizer: {config: matte}

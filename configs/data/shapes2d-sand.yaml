@@ -1,1 +1,2 @@
 data: {dataset: shapes2d-sand}
+tokenizer: {config: matte}

@@ -1,1 +1,2 @@
 data: {dataset: shapes2d-slate}
+tokenizer: {config: matte}

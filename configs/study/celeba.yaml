@@ -3,9 +3,8 @@ description: >
   who do not smile. Models this small draw the seen cells reliably only with classifier-free guidance, so all have it.
   The last two arms sample the same weights without it.
 base:
-  config: [standard, celeba]
+  config: celeba
   tokenizer: {config: vq, model.tokenizer: {patch: 4, dim: 8}, model.every: 3000, trainer.max_steps: 3000}
-  data.batch_size: 32
   trainer.max_steps: 2000
   model.conditioning: {embedding: mlp, null: 0.1}
   model.optimizer.cooldown: 0.3

@@ -1,5 +1,5 @@
 description: Does quantised or incomplete conditioning harm DiT's composition, and does it matter how the condition enters?
-base: {config: [standard, dit]}
+base: {config: dit}
 arms:
   exact: {}
   quantised: {model.conditioning.quantised: true}

@@ -1,10 +1,11 @@
 description: >
-  DiT and MaskGIT have the same backbone and tokenizer, and see the same cells. MaskGIT needs longer training and an
-  MLP embedding of the condition to learn them. Which of them can draw the combinations that it never saw?
-base: {config: standard}
+  DiT and MaskGIT have the same backbone, tokenizer and training, and see the same cells. Which of them can draw
+  the combinations that it never saw? The first pair embeds the condition linearly, and the second by an MLP.
 arms:
   dit:
-  maskgit: {config: maskgit, trainer.max_steps: 2500, data.batch_size: 128}
+  maskgit:
+  dit-mlp: {config: dit, model.conditioning.embedding: mlp}
+  maskgit-mlp: {config: maskgit, model.conditioning.embedding: mlp}
 seeds: [0, 1, 2]
-compare: [dit > maskgit]
+compare: [dit > maskgit, dit-mlp > maskgit-mlp]
 explain: true

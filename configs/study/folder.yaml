@@ -1,10 +1,12 @@
 description: >
-  DiT and MaskGIT on your own images, with the same backbone and tokenizer. MaskGIT trains longer, and embeds the
-  condition by an MLP.
-base: {config: [standard, folder]}
+  DiT and MaskGIT on your own images, with the same backbone, tokenizer and training. The first pair embeds the
+  condition linearly, and the second by an MLP.
+base: {config: folder}
 arms:
   dit:
-  maskgit: {config: maskgit, trainer.max_steps: 2500, data.batch_size: 128}
-seeds: [0, 1, 2]
-compare: [dit > maskgit]
+  maskgit:
+  dit-mlp: {config: dit, model.conditioning.embedding: mlp}
+  maskgit-mlp: {config: maskgit, model.conditioning.embedding: mlp}
+seeds: 0-4
+compare: [dit > maskgit, dit-mlp > maskgit-mlp]
 explain: true

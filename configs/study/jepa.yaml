@@ -3,7 +3,7 @@ description: >
   from `jepa` in one setting, but for `maskgit` and `maskgit-long`, which have neither block masks nor the loss,
   `layers-1-2-3`, which needs a fourth layer, and the last two, which join an own teacher with long training or
   with 16 tokens.
-base: {config: [standard, maskgit-jepa], tokenizer.config: matte-256, data.batch_size: 128}
+base: {config: maskgit-jepa}
 arms:
   jepa: {}
   maskgit: {model.objective: {masks: random, jepa: null}}
@@ -18,7 +18,7 @@ arms:
   own-teacher-long: {model.objective.jepa.teacher_decay: 0.999, trainer.max_steps: 4000}
   own-teacher-16-tokens:
     model.objective.jepa.teacher_decay: 0.999
-    tokenizer.model.tokenizer: {patch: 8, dim: 3, noise: 0.3, codes: 128}
+    tokenizer.model.tokenizer: {patch: 8, dim: 8, groups: 2}
 seeds: 10-14
 compare:
   - jepa > maskgit

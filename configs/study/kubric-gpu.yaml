@@ -7,10 +7,11 @@ description: >
 base:
   config: kubric
   data: {batch_size: 32, options: {image_size: 128, frames: 16}}
+  tokenizer.config: fsq
   tokenizer.model.tokenizer: {levels: [8, 5, 5, 5], width: 256, patch: 16}
   tokenizer.trainer.max_steps: 50000
   tokenizer.model.optimizer.lr: 0.001
-  model.backbone: {width: 384, depth: 12, heads: 6}
+  model.backbone: {width: 384, depth: 12, heads: 6, mlp_ratio: 4}
   model.conditioning.context: 4
   model.optimizer: {lr: 0.0002, warmup: 1000}
   model.ema: 0.999

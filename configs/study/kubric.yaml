@@ -3,7 +3,7 @@ description: >
   striker's shape, colour, size and direction. Level 2 holds the small blue cubes. To draw the seen cells as well as DiT,
   the masked models train twice as long and sample at a lower temperature. The last arm also learns to continue a clip.
 base:
-  config: [standard, kubric]
+  config: kubric
   data: {batch_size: 16, options: {frames: 4}}
   tokenizer: {config: vq, model.tokenizer: {dim: 8}, model.every: 4000}
   trainer.max_steps: 3000

@@ -1,11 +1,7 @@
 description: >
   Does a JEPA loss make MaskGIT's heads less polysemantic and its circuits more separate, and do those heads and
-  circuits cause anything? DiT stands beside them for reference. Each model is on its best tokenizer.
-base: {config: standard}
-arms:
-  maskgit: {config: maskgit, tokenizer.config: matte-256, data.batch_size: 128}
-  maskgit-jepa: {config: maskgit-jepa, tokenizer.config: matte-256, data.batch_size: 128}
-  dit:
+  circuits cause anything? DiT stands beside them for reference.
+arms: [maskgit, maskgit-jepa, dit]
 seeds: 10-19
 compare: [maskgit-jepa > maskgit, dit > maskgit]
 probes:

@@ -10,8 +10,9 @@ base:
   data: {batch_size: 256, options: {image_size: 28}}
   tokenizer.config: vq
   tokenizer.model.tokenizer: {dim: 128, patch: 4}  # 7 × 7 tokens
-  model.backbone: {width: 384, depth: 12, heads: 6}
+  model.backbone: {width: 384, depth: 12, heads: 6, mlp_ratio: 4}
   model.optimizer: {lr: 0.0001, warmup: 0, cooldown: 1.0, beta2: 0.999}  # Adam, with linear decay
+  model.conditioning.embedding: mlp
   model.ema: 0
   model.evaluation.samples: 64
   trainer.max_steps: 120000

@@ -3,21 +3,18 @@ description: >
   draw the large blue triangle? The arms named `slate` ask both of a dataset on which nothing was tuned.
   Those named `t1` sample at temperature 1, as heads are usually compared.
 base:
-  config: standard
   model.evaluation: {every: 1000, samples: 8}
 arms:
   dit:
   maskgit:
   discrete-best: &discrete
-    config: givt
-    model.objective.head: {class_path: vislab.models.Distance, init_args: {diagonal: true, regression: 10}}
+    config: distance
     model.sampling.temperature: 0.5
   discrete-t1: &t1 {<<: *discrete, model.sampling.temperature: 1.0}
-  discrete-seen-only: {<<: *discrete, tokenizer.model.cells: seen}
   dit-long: {config: dit, trainer.max_steps: 3000}
   discrete-long: {<<: *discrete, trainer.max_steps: 3000}
   discrete-long-t1: {<<: *t1, trainer.max_steps: 3000}
-  discrete-long-decay:  # the best trial of search/remedies-longer
+  discrete-long-decay:
     {<<: *discrete, trainer.max_steps: 3000, model.optimizer.weight_decay: 0.3, model.sampling.temperature: 0.2}
   dit-hard: {config: dit, data.split: shapes2d-large-blue-triangle}
   best-hard: &posed
@@ -28,8 +25,8 @@ arms:
     model.objective.prediction: flow
     model.optimizer.lr: 0.0005
   dit-slate: {config: [dit, shapes2d-slate]}
-  discrete-slate: {<<: *discrete, config: [givt, shapes2d-slate]}
-  discrete-slate-t1: {<<: *t1, config: [givt, shapes2d-slate]}
+  discrete-slate: {<<: *discrete, config: [distance, shapes2d-slate]}
+  discrete-slate-t1: {<<: *t1, config: [distance, shapes2d-slate]}
   dit-hard-slate: &large-wedge  # level 2 is the large lime wedge
     config: [dit, shapes2d-slate]
     data.split: null

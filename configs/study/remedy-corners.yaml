@@ -2,7 +2,6 @@ description: >
   Every remedy on the four kinds of corner. The arms after `dit` change DiT. Those after `free-logits` change
   the head of a masked model that reads vectors, and all sample at temperature 1 but `discrete-best`.
 base:
-  config: standard
   model.evaluation: {every: 1000, samples: 1, final_samples: 64}
 arms:
   dit:
@@ -11,7 +10,7 @@ arms:
   dropout: {config: dit, model.conditioning.dropout: 0.2}  # what CoInD needs, without its loss
   coind:
     config: dit
-    model.objective: {class_path: vislab.models.CoInD, init_args: {prediction: data}}
+    model.objective: vislab.models.CoInD
     model.conditioning.dropout: 0.2
   attention: &fine-grid  # the control of `local`
     config: dit
@@ -29,10 +28,8 @@ arms:
   regression: {config: givt, model.objective.head: {class_path: vislab.models.SoftCategorical, init_args: {regression: 10}}}
   soft-labels: {config: givt, model.objective.head: {class_path: vislab.models.SoftCategorical, init_args: {soft_labels: 0.2}}}
   distance: {config: givt, model.objective.head: {class_path: vislab.models.Distance, init_args: {diagonal: true}}}
-  distance-regression: &distance-regression
-    config: givt
-    model.objective.head: {class_path: vislab.models.Distance, init_args: {diagonal: true, regression: 10}}
-  discrete-best: {<<: *distance-regression, model.sampling.temperature: 0.5}
+  distance-regression: {config: distance}
+  discrete-best: {config: distance, model.sampling.temperature: 0.5}
   gaussian: {config: givt, model.objective.head.components: 1}
   free-logits-fsq: {config: givt, model.objective.head: vislab.models.Categorical, tokenizer.config: fsq}
   bitwise-fsq: {config: givt, model.objective.head: vislab.models.Bitwise, tokenizer.config: fsq}

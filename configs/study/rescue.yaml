@@ -1,7 +1,6 @@
 description: >
   Does adding up seen conditions, one for each factor, draw the held-out cells better than asking for them?
   Each pair of arms shares one checkpoint. The pixel arms draw 16 × 16 images as 16 tokens.
-base: {config: standard}
 arms:
   dit:
   dit-composed: {config: dit, model.sampling.compose: seen}

@@ -7,10 +7,11 @@ description: >
 base:
   config: shapes3d
   data: {batch_size: 256, options: {image_size: 64}}
+  tokenizer.config: fsq
   tokenizer.model.tokenizer: {levels: [8, 5, 5, 5], width: 256, patch: 4}
   tokenizer.trainer.max_steps: 50000
   tokenizer.model.optimizer.lr: 0.001
-  model.backbone: {width: 384, depth: 12, heads: 6}
+  model.backbone: {width: 384, depth: 12, heads: 6, mlp_ratio: 4}
   model.optimizer: {lr: 0.0002, warmup: 1000}
   model.ema: 0.999
   model.evaluation: {every: 5000, samples: 16, final_samples: 64, gallery: 64, judge_steps: 10000}

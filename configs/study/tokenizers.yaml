@@ -1,25 +1,25 @@
-description: Does DiT's tokenizer matter, and does it matter whether that tokenizer saw the held-out cells?
-base: {config: [standard, dit]}
+description: Does DiT's tokenizer matter? None of these sees a held-out image, and `drivers` asks what that would change.
+base: {config: dit}
 arms:
   matte: {}
   matte-continuous: {tokenizer.config: matte-continuous}
-  matte-256: {tokenizer.config: matte-256}
-  matte-seen-only: {tokenizer.model.cells: seen}
+  matte-no-made-up: {tokenizer.model.tokenizer.made_up: 0}
+  patches: {tokenizer.config: patches}
+  patches-continuous: {tokenizer.config: patches-continuous}
   per-channel: {tokenizer.config: per-channel}
+  posed: {tokenizer.config: posed}
   fsq: {tokenizer.config: fsq}
   vae: {tokenizer.config: vae}
   vq: {tokenizer.config: vq}
   pixels: {tokenizer.config: pixels}
-  fsq-seen-only: {tokenizer.config: fsq, tokenizer.model.cells: seen}
-  vae-seen-only: {tokenizer.config: vae, tokenizer.model.cells: seen}
 seeds: 10-19
 compare:
   - matte-continuous = matte
-  - matte > matte-256
-  - matte > matte-seen-only
+  - matte > matte-no-made-up
+  - matte > patches
+  - patches-continuous = patches
   - matte > per-channel
+  - posed > matte
   - vae = fsq
   - vae = vq
   - pixels = fsq
-  - fsq > fsq-seen-only
-  - vae > vae-seen-only

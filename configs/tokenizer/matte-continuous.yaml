@@ -4,6 +4,6 @@ model:
   init_args:
     tokenizer: {class_path: vislab.tokenizers.Matte, init_args: {codes: null}}
     optimizer: {lr: 0.004, cooldown: 0.6}
-    every: 2000
+    every: 3000
 data: {batch_size: 24}
-trainer: {max_steps: 1500}
+trainer: {max_steps: 3000}

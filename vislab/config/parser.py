@@ -37,7 +37,8 @@ class TokenizerChoice:
     """A generator's tokenizer. It is trained on the run's data with the run's seed, once, and cached.
 
     Args:
-        config: The name or file of a tokenizer's config, or a run whose tokenizer is taken.
+        config: The name or file of a tokenizer's config, or a run whose tokenizer is taken. By default the
+            one that the dataset's shipped config names, and else `patches`.
         model: Changes to that config's `model` section.
         data: Changes to its `data` section, of which only `batch_size` can differ from the generator's.
         trainer: Changes to its `trainer` section.
@@ -45,7 +46,7 @@ class TokenizerChoice:
             place of the file, unless you name another `config`.
     """
 
-    config: str = "fsq"
+    config: str | None = None
     model: dict[str, Any] | None = None
     data: dict[str, Any] | None = None
     trainer: dict[str, Any] | None = None

@@ -1,13 +1,14 @@
 """The configs and studies that ship with vislab."""
 
 from collections.abc import Sequence
-from itertools import permutations
 from pathlib import Path
 
 from vislab.errors import unknown
+from vislab.yaml_files import read_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+GENERAL_TOKENIZER = "patches"
 
 
 def shipped_names(folder: str) -> list[str]:
@@ -19,15 +20,10 @@ def is_study_folder(name: str) -> bool:
     return name not in shipped_names("study") and (Path(name).expanduser() / "study.json").is_file()
 
 
-def with_model_settings(path: Path, earlier: Sequence[Path]) -> list[Path]:
-    """A config, and what a recipe sets for one model alone if this config completes such a pair.
-
-    So `standard` and `dit`, in either order, are followed by `standard/dit.yaml`.
-    """
-    pairs = [pair for other in earlier for pair in permutations([path.resolve(), other.resolve()])]
-    shipped = [(recipe, model) for recipe, model in pairs if recipe.parent == model.parent.parent == CONFIGS]
-    files = [recipe.with_suffix("") / model.name for recipe, model in shipped]
-    return [path, *(file for file in files if file.is_file())]
+def default_tokenizer(dataset: str) -> str:
+    """The specialised tokenizer that a dataset's config names, or else the general one."""
+    config = read_yaml(CONFIGS / "data" / f"{dataset}.yaml") if dataset in shipped_names("data") else {}
+    return config.get("tokenizer", {}).get("config", GENERAL_TOKENIZER)
 
 
 def find_config(

@@ -65,7 +65,7 @@ class Backbone(Configurable, nn.Module):
     can_be_causal = True
     """Whether the blocks take a KV cache, which a causal objective needs."""
 
-    def __init__(self, width: int = 96, depth: int = 4, heads: int = 4, mlp_ratio: int = 4) -> None:
+    def __init__(self, width: int = 64, depth: int = 3, heads: int = 2, mlp_ratio: int = 2) -> None:
         super().__init__()
         require_positive("backbone", width=width, depth=depth, heads=heads, mlp_ratio=mlp_ratio)
         require(width % heads == 0, f"backbone: width {width} is not a multiple of heads.")

@@ -31,7 +31,7 @@ class CoInD(Denoising):
         weight: Of the independence loss, against the denoising loss.
     """
 
-    def __init__(self, prediction: Prediction = "flow", *, weight: float = 0.5) -> None:
+    def __init__(self, prediction: Prediction = "data", *, weight: float = 0.5) -> None:
         super().__init__(prediction)
         require(0 < weight < math.inf, f"CoInD: weight must be above 0, but is {weight}.")
         self.weight = weight

@@ -88,7 +88,7 @@ class Conditioning(Configurable, nn.Module):
         entry: Entry = "adaln",
         context: int | None = None,
         *,
-        embedding: Literal["mlp", "linear"] = "mlp",
+        embedding: Literal["mlp", "linear"] = "linear",
     ) -> None:
         super().__init__()
         require(0 <= dropout < 1 and 0 <= null < 1, "conditioning: dropout and null must be 0 to below 1.")

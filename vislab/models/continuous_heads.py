@@ -73,7 +73,7 @@ class TokenDiffusion(Composable):
     has_confidence = False
 
     def __init__(
-        self, prediction: Prediction = "flow", depth: int = 2, steps: int | None = None, repeats: int = 2
+        self, prediction: Prediction = "data", depth: int = 2, steps: int | None = None, repeats: int = 2
     ) -> None:
         super().__init__()
         require_positive("TokenDiffusion", depth=depth, steps=steps, repeats=repeats)

@@ -22,7 +22,7 @@ class Denoising(ComposableObjective):
         prediction: What the network regresses: the flow, the noise, the velocity or the data.
     """
 
-    def __init__(self, prediction: Prediction = "flow") -> None:
+    def __init__(self, prediction: Prediction = "data") -> None:
         super().__init__()
         self.diffusion = Diffusion(prediction)
 
@@ -50,7 +50,8 @@ class Denoising(ComposableObjective):
     def sample_together(self, experts: Sequence[Expert], noise: Noise, sampling: Sampling) -> Tensor:
         normal = partial(noise.normal, *self.shape)
         corrector = Corrector(sampling.corrector or 0, sampling.corrector_step or CORRECTOR_STEP, normal)
-        ancestral = Ancestral(sampling.eta, normal) if sampling.eta else None
+        eta = 1 if sampling.eta is None else sampling.eta
+        ancestral = Ancestral(eta, normal) if eta else None
         denoise = composed(experts, "denoise")
         return self.diffusion.sample(denoise, normal(), sampling.steps, corrector, ancestral)
 

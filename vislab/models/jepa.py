@@ -22,7 +22,7 @@ class Jepa(Configurable, nn.Module):
     """
 
     def __init__(
-        self, layers: Sequence[int] = (2, 3), weight: float = 0.6, *, teacher_decay: float | None = None
+        self, layers: Sequence[int] = (1, 2), weight: float = 0.6, *, teacher_decay: float | None = None
     ) -> None:
         super().__init__()
         require(weight >= 0, f"Jepa: weight must not be negative, but is {weight}.")

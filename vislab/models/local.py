@@ -48,7 +48,7 @@ class LocalBackbone(Backbone):
     embeds_positions = False
     can_be_causal = False
 
-    def __init__(self, *, width: int = 96, depth: int = 4, kernel: int = 5, mlp_ratio: int = 4) -> None:
+    def __init__(self, *, width: int = 64, depth: int = 3, kernel: int = 5, mlp_ratio: int = 2) -> None:
         super().__init__(width, depth, 1, mlp_ratio)
         require(
             1 <= kernel <= 255 and kernel % 2, f"backbone: kernel must be odd, from 1 to 255, not {kernel}."

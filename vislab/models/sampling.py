@@ -31,7 +31,7 @@ class Sampling:
         corrector: Langevin steps of a denoising model at each noise level. By default none.
         corrector_step: Their size, as a share of the noise's variance. By default 0.05.
         eta: DDIM's η, for a denoising model: how much fresh noise each step takes, from 0, the deterministic
-            sampler and the default, to 1, ancestral sampling.
+            sampler, to 1, ancestral sampling and the default.
         contrast: Contrast guidance: for each factor, the weight of the request against the same request with
             another value of that factor. By default none.
         overprompt: Ask for exact values beyond their class, by this share of the step from the other classes'

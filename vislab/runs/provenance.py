@@ -56,11 +56,11 @@ def caveats(facts: Facts, split: Split) -> list[str]:
 def _tokenizer_saw_held_out(job: Job, tokenizer: Tokenizer) -> bool | None:
     """None where that is not known: for a tokenizer that was trained elsewhere or on other data."""
     settings, data = job.settings, job.data
-    has_weights = any(True for _ in tokenizer.parameters())
+    has_weights = tokenizer.is_fitted_to_data or any(True for _ in tokenizer.parameters())
     sees_all = not data.split.levels.any() or len(data.rows("train", [0])) == len(data.rows("train"))
     if not has_weights or sees_all:
         return False
-    trained_here = settings["tokenizer.trainer.max_steps"] != 0
+    trained_here = tokenizer.is_fitted_to_data or settings["tokenizer.trainer.max_steps"] != 0
     if not trained_here or settings["tokenizer.data.fingerprint"] != settings["data.fingerprint"]:
         return None
     return settings["tokenizer.data.split"] != settings["data.split"]

@@ -12,7 +12,7 @@ import yaml
 
 from vislab.config.arguments import overrides
 from vislab.config.classes import import_class
-from vislab.config.presets import find_config, with_model_settings
+from vislab.config.presets import find_config
 from vislab.errors import VislabError, listing, one_line, require, require_known
 from vislab.limits import check_limit
 from vislab.studies.experiments import Experiment
@@ -172,8 +172,7 @@ def _label(key: str, written: Any) -> str:
 
 def _arguments(layers: Sequence[Mapping[str, Any]], near: Path) -> list[str]:
     """All config files, and then all single settings, each in the order of the layers."""
-    named = [find_config(str(name), near=near) for layer in layers for name in _list(layer.get("config"))]
-    files = [file for index, path in enumerate(named) for file in with_model_settings(path, named[:index])]
+    files = [find_config(str(name), near=near) for layer in layers for name in _list(layer.get("config"))]
     changes = [overrides({k: v for k, v in layer.items() if k != "config"}) for layer in layers]
     return [flag_for(file) for file in files] + [change for layer in changes for change in layer]
 

@@ -164,6 +164,12 @@ class Tokenizer(Configurable, nn.Module, ABC):
     def fit_codebook(self, images: Tensor) -> None:
         """Before each evaluation, fit a codebook that training does not learn, to the same sample."""
 
+    @property
+    def is_fitted_to_data(self) -> bool:
+        """Whether it learns from the training images even without a gradient step."""
+        methods = ("fit_statistics", "fit_codebook")
+        return any(getattr(type(self), name) is not getattr(Tokenizer, name) for name in methods)
+
     def build(self, image_size: int) -> None:
         """Find the shape of the tokens. A subclass may extend this to load or create its weights."""
         blank = torch.zeros(1, 3, image_size, image_size)
@@ -206,7 +212,7 @@ class Tokenizer(Configurable, nn.Module, ABC):
         return self.space().complete((raw - self.mean) / self.std)
 
     def encode(self, images: Tensor) -> Tokens:
-        """Images to vectors (batch, tokens, dim) and, if the tokenizer quantises, ids (batch, tokens)."""
+        """Images to vectors (batch, tokens, dim) and, if the tokenizer quantises, their ids."""
         return self.from_raw(self.encode_raw(images))
 
     @torch.no_grad()

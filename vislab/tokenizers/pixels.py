@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-from vislab.errors import require, require_positive
-from vislab.tokenizers.base import Tokenizer
+from vislab.errors import require_positive
+from vislab.tokenizers.base import Tokenizer, require_whole_patches
 
 
 class Pixels(Tokenizer):
@@ -20,8 +20,7 @@ class Pixels(Tokenizer):
         self.patch = patch
 
     def to_latents(self, images: Tensor) -> Tensor:
-        side = images.shape[-1]
-        require(side % self.patch == 0, f"image_size {side} is not a multiple of the patch, {self.patch}.")
+        require_whole_patches(images.shape[-1], self.patch)
         return F.pixel_unshuffle(images, self.patch)
 
     def from_latents(self, latents: Tensor) -> Tensor:

@@ -147,17 +147,17 @@ class Matte(Separated):
     def __init__(
         self,
         *,
-        dim: int = 8,
-        codes: int | None = 4096,
-        noise: float = 0.5,
+        dim: int = 32,
+        codes: int | None = 64,
+        noise: float = 0.3,
         patch: int | None = None,
         width: int = 128,
         overlap: int = 0,
         criterion: Literal["squared-error", "cross-entropy"] = "cross-entropy",
         color_scale: float = 1.0,
         colors: int | None = 16,
-        groups: int | None = None,
-        made_up: float = 0.0,
+        groups: int | None = 8,
+        made_up: float = 0.75,
     ) -> None:
         super().__init__(dim, codes, noise, patch, width, overlap)
         require_positive("Matte", color_scale=color_scale, colors=colors)

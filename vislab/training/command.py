@@ -6,7 +6,7 @@ from lightning.pytorch.utilities import rank_zero_only
 
 from vislab.config.arguments import Arguments, config_flag
 from vislab.config.parser import Parser
-from vislab.config.presets import find_config, shipped_names, with_model_settings
+from vislab.config.presets import find_config, shipped_names
 from vislab.config.specs import Config
 from vislab.errors import require
 from vislab.progress import note
@@ -89,12 +89,11 @@ def expand(args: list[str]) -> list[str]:
             f"{given['--ckpt_path']} is no run folder's own checkpoint. Name a new folder with --out.",
         )
         flags.insert(0, ["--config", str(home / "config.yaml")])
-    words, configs = [command], list[Path]()
+    words = [command]
     for flag in flags:
         if flag[0] == "--config" and len(flag) == 2:
             path = find_config(flag[1])
-            words += map(flag_for, with_model_settings(path, configs))
-            configs.append(path)
+            words.append(flag_for(path))
             if (
                 path.name == "config.yaml"
                 and RunFolder(path.parent).started

@@ -44,7 +44,7 @@ class DataModule(Configurable, LightningDataModule):
         split: str | None = None,
         hold_out: list[str] | str | None = None,
         options: dict[str, Any] | None = None,
-        batch_size: int = 64,
+        batch_size: int = 32,
         *,
         coverage: float | None = None,
     ) -> None:

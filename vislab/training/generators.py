@@ -69,8 +69,8 @@ class Evaluation:
     """
 
     every: int = 250
-    samples: int = 64
-    final_samples: int = 512
+    samples: int = 16
+    final_samples: int = 128
     judge_steps: int | None = None
     encoder: str | None = None
     encoder_size: int | None = None
@@ -139,6 +139,7 @@ class TrainGenerator(Trainable):
             "compile": compile,
         }
         self.compiles = compile
+        self.is_wide = backbone.width > Backbone().width
         self.tokenizer_config = tokenizer_config
         self.origin: RunFolder | None = None
 
@@ -154,7 +155,7 @@ class TrainGenerator(Trainable):
             job.tokenizer = self.origin
             return job
         require(given != "", "tokenizer_config is empty. If it is a ModelCheckpoint's path, none was saved.")
-        section = given if isinstance(given, Mapping) else {"config": os.fspath(given or "fsq")}
+        section = given if isinstance(given, Mapping) else {"config": given and os.fspath(given)}
         require_known("key of tokenizer_config", section, job.config["tokenizer"])
         job.config["tokenizer"] |= section
         job.tokenizer = tokenizer_of(job)

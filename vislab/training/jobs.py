@@ -10,7 +10,7 @@ from lightning import Trainer
 
 from vislab.config.arguments import Arguments, config_flag, overrides
 from vislab.config.parser import Parser, TokenizerChoice
-from vislab.config.presets import find_config
+from vislab.config.presets import default_tokenizer, find_config
 from vislab.config.specs import Config
 from vislab.datasets.selection import Data, takes_text
 from vislab.errors import VislabError, require, require_positive
@@ -81,6 +81,8 @@ def tokenizer_of(job: Job) -> Job | RunFolder:
         config["tokenizer"] = job.ancestor.stored["config"]["tokenizer"]
         return job.ancestor.folder
     name = choice.pop("config")
+    if name is None:
+        name = config["tokenizer"]["config"] = default_tokenizer(config["data"]["dataset"])
     changes = flatten({section: content or {} for section, content in choice.items()})
     path = Path(name.replace("{seed}", str(job.seed))).expanduser()
     folder, file = open_folder(path) if path.suffix == ".ckpt" else (RunFolder(path), None)

@@ -45,6 +45,8 @@ class Trainable(Configurable, LightningModule, ABC):
     """Those that vislab's own class got, whatever a subclass's `__init__` takes."""
     rows: Rows
     """The only items of the dataset that training sees."""
+    is_wide = True
+    """Whether its matrices are large enough for bf16 to save a CPU more time than the casts cost."""
 
     def __init__(self, optimizer: Optimizer, every: int, keep_every: int | None = None) -> None:
         super().__init__()

@@ -22,7 +22,7 @@ class Optimizer:
         beta2: Decay of the running mean of squared gradients.
     """
 
-    lr: float = 2e-3
+    lr: float = 3e-3
     warmup: int = 50
     cooldown: float = 0.0
     weight_decay: float = 0.0

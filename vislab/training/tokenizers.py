@@ -31,7 +31,8 @@ class TrainTokenizer(Trainable):
 
     Args:
         tokenizer: The tokenizer.
-        cells: Whether it trains on all cells, or on the seen ones only.
+        cells: Whether it learns from the seen cells, or from all. With all, held-out images leak into the
+            samples, and every table says so.
         optimizer: The optimiser's settings.
         every: Steps between two evaluations. Each saves a checkpoint.
     """
@@ -39,7 +40,7 @@ class TrainTokenizer(Trainable):
     def __init__(
         self,
         tokenizer: Tokenizer,
-        cells: Literal["all", "seen"] = "all",
+        cells: Literal["seen", "all"] = "seen",
         optimizer: Optimizer = Optimizer(),  # noqa: B008
         every: int = 1000,
     ) -> None:

@@ -66,7 +66,9 @@ def make_trainer(job: Job, arguments: Config, module: Trainable, *, alone: bool,
                 logger=False,
                 plugins=[LightningEnvironment()],
             )
-            arguments["precision"] = "bf16-mixed" if has_bf16(probe.strategy.root_device) else "32-true"
+            device = probe.strategy.root_device
+            is_faster = has_bf16(device) and (device.type != "cpu" or module.is_wide)
+            arguments["precision"] = "bf16-mixed" if is_faster else "32-true"
         trainer = Trainer(**arguments)
         if cluster := getattr(trainer.strategy, "cluster_environment", None):
             cluster.validate_settings(trainer.num_devices, trainer.num_nodes)
