@@ -62,7 +62,9 @@ def main(*roots: str) -> None:
         for name, change in VARIANTS.items():
             reading = judge.read(change(images))
             right = (reading.classes == labels).all(1)
-            print(f"  {name}: {right.float().mean():.1%} ({(right & reading.well_formed).float().mean():.1%})")
+            print(
+                f"  {name}: {right.float().mean():.1%} ({(right & reading.well_formed).float().mean():.1%})"
+            )
         with seeded(0):
             noise = judge.read(torch.rand_like(images))
         print(f"  noise that is read as some cell: {(noise.classes >= 0).all(1).float().mean():.1%}")

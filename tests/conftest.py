@@ -23,12 +23,15 @@ TINY = {
     "data.batch_size": 8,
     "trainer.max_steps": 6,
     "trainer.accelerator": "cpu",
+    "tokenizer.config": "fsq",
     "tokenizer.trainer.max_steps": 120,  # with far fewer, all tokens are equal and tests prove little
     "model.backbone": {"width": 16, "depth": 4, "heads": 2},
     "model.optimizer.warmup": 0,
     "model.evaluation": {"every": 3, "samples": 2, "final_samples": 3, "judge_steps": 3},
 }
-TINY_FLAGS = [f"--{key}={json.dumps(value)}".replace('"cpu"', "cpu") for key, value in TINY.items()]
+TINY_FLAGS = [
+    f"--{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in TINY.items()
+]
 TINY_SETTINGS = [flag.removeprefix("--") for flag in TINY_FLAGS]
 CACHES = (
     *("VISLAB_CACHE", "XDG_CACHE_HOME", "HF_HOME", "MPLCONFIGDIR"),

@@ -49,7 +49,7 @@ STOPS = {
         "maskgit-jepa", "--model.objective.jepa.layers=[0] --model.sampling.order=confidence"
     ),
     "givt": fit("givt", "--model.sampling.steps=1"),
-    "mar": fit("mar", "--model.sampling.steps=1 --model.objective.head.steps=2 --tokenizer.config=matte-256"),
+    "mar": fit("mar", "--model.sampling.steps=1 --model.objective.head.steps=2 --tokenizer.config=patches"),
     "ar": fit("ar", "--model.objective.head=vislab.models.Ordinal"),
     "remedies": fit(
         "dit",

@@ -4,13 +4,16 @@ import numpy as np
 import pytest
 import torch
 from conftest import call
+from torch.nn import functional as F
 
 from vislab.datasets.selection import open_data
 from vislab.datasets.shapes2d import Shapes2D, coverage, paint
 from vislab.metrics.corruptions import CORRUPTIONS, partners
 from vislab.metrics.geometric import GeometricJudge, fit
 from vislab.metrics.learned import train_judge
-from vislab.metrics.store import cached_judges, load_jury
+from vislab.metrics.sample_checks import misread
+from vislab.metrics.scores import Jury
+from vislab.metrics.store import JUDGE_STEPS
 from vislab.runtime import seeded
 from vislab.tokenizers.store import load_tokenizer
 
@@ -18,16 +21,21 @@ DATA = open_data("shapes2d")
 ROWS = DATA.rows("test")[:800]
 
 
+@pytest.fixture(scope="module")
+def learned():
+    return train_judge(DATA.source, JUDGE_STEPS)
+
+
 @pytest.fixture(scope="module", params=["geometric", "learned"])
 def judge(request):
-    return load_jury(cached_judges(DATA.source)).judges[request.param]
+    return GeometricJudge() if request.param == "geometric" else request.getfixturevalue("learned")
 
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     """Real images, and their reconstructions by the default tokenizer, fully trained."""
-    run, real = tmp_path_factory.mktemp("fsq"), DATA.source.images(ROWS)
-    call("fit", "--config", "fsq", "--out", run)
+    run, real = tmp_path_factory.mktemp("matte"), DATA.source.images(ROWS)
+    call("fit", "--config", "matte", "--out", run)
     tokenizer, _ = load_tokenizer(run / "tokenizer.pt", trust=False)
     return {"real": real, "reconstructed": tokenizer.reconstruct(real)}
 
@@ -49,6 +57,42 @@ def test_corruptions_do_not(judge, name):
             images, images[partners(torch.from_numpy(DATA.source.table.cells[ROWS]))]
         )
     assert judge.read(corrupted).well_formed.float().mean() <= 0.05
+
+
+def shrunk(images):
+    return F.pad(F.interpolate(images, 22, mode="bilinear", antialias=True), [5] * 4, value=1)
+
+
+def test_the_learned_judge_reads_through_changes_that_are_no_factor(learned):
+    images, labels = DATA.source.images(ROWS), torch.from_numpy(DATA.source.table.labels[ROWS])
+    on_grey = images - 0.4 * (images.amin(1, keepdim=True) - 0.1).clamp_min(0)
+    assert (learned.read(on_grey).classes == labels).all(1).float().mean() > 0.95
+    shape, color, size = (learned.read(shrunk(images)).classes == labels).float().mean(0)
+    assert min(shape, color) > 0.95 and size < 0.6
+
+
+def test_it_says_which_change_it_cannot_read_through(learned):
+    jury, cells = Jury({"learned": learned}), torch.from_numpy(DATA.source.table.cells[ROWS])
+    images = DATA.source.images(ROWS)
+
+    def warnings(samples):
+        scores = jury.scores(DATA.split, jury.tally(DATA.split, [(samples, cells)]))
+        return misread(DATA.split, learned, scores + jury.ceiling("real", DATA.split, [(images, cells)]))
+
+    assert warnings(images) == []
+    assert "reads size only in objects of the dataset's own size." in warnings(shrunk(images))[0]
+
+
+def test_the_learned_judge_reads_no_cell_in_noise_or_a_blank(learned):
+    with seeded(0):
+        noise = torch.rand(64, 3, 32, 32)
+    for nothing in (
+        noise,
+        (noise > 0.5).float(),
+        torch.ones_like(noise),
+        noise[..., :1, :1].expand_as(noise),
+    ):
+        assert (learned.read(nothing).classes == -1).float().mean() > 0.95
 
 
 def test_the_fit_recovers_what_was_drawn():

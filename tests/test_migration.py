@@ -50,7 +50,7 @@ def assert_kept(before, run, *but):
     assert after["settings"]["model.conditioning.embedding"] == before["settings"].get(
         "model.conditioning.embedding", "mlp"
     )
-    assert after["settings"]["model.sampling.eta"] == before["settings"].get("model.sampling.eta")
+    assert after["settings"]["model.sampling.eta"] == before["settings"].get("model.sampling.eta", 0)
     assert after["fingerprints"]["data"] == before["fingerprints"]["data"]
 
 

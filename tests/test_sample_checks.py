@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.nn import functional as F
 
 from vislab.datasets import Table
@@ -82,7 +83,15 @@ def add_a_title_in_cp1252(root):
     (root / "metadata.csv").write_text("Modèle\n" + (root / "metadata.csv").read_text(), encoding="cp1252")
 
 
+def save_as_jpeg(root):
+    for path in root.glob("*.png"):
+        Image.open(path).save(path.with_suffix(".jpg"))
+        path.unlink()
+    (root / "metadata.csv").write_text((root / "metadata.csv").read_text().replace(".png", ".jpg"))
+
+
 FAULTY = {
+    "64 of the 64 samples are JPEG files": {"change": save_as_jpeg},
     "of 64 images, 8 distinct": {"images": IMAGES[CELLS]},
     "repeat in shape=triangle,color=blue,size=small": {
         "images": IMAGES[np.where(CELLS == 7, 7, np.arange(64))]

@@ -40,5 +40,3 @@ compare:
   - discrete-long = dit-long
   - discrete-long-decay = dit-long
   - discrete-slate = dit-slate
-  - best-hard > dit-hard
-  - best-hard-slate > dit-hard-slate

@@ -71,7 +71,7 @@ def change_some(images: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def most_tolerant(plain: Tensor, changed: Tensor) -> int:
-    """The head for one factor, from its accuracy on real images (heads,) and changed ones (heads, changes)."""
+    """The head for a factor, from its accuracy on real images (heads,) and changed ones (heads, changes)."""
     best = plain.max()
     stands_its_changes = ((changed >= best - LOST) | ~HEADS).all(1)
     eligible = stands_its_changes & (plain >= best - LOST / 2)

@@ -65,7 +65,7 @@ def specks(images: Tensor) -> Tensor:
 
 def average(images: Tensor) -> Tensor:
     """A mean of all the images, often faded and smudged, as a model that predicts the mean draws it."""
-    count, _, size, _ = images.shape
+    count = len(images)
     weights = (0.5 * torch.randn(count, count)).softmax(1)
     mean = (weights @ images.flatten(1)).view_as(images)
     fade, smudge = torch.rand(2, count, 1, 1, 1) ** 2

@@ -11,13 +11,16 @@ from torch import Tensor
 
 from vislab.datasets.image_checks import DARK, Hashes, cached_hashes, dark_warning, hash_pixels, to_bytes
 from vislab.datasets.source import Rows, Source
+from vislab.metrics.changes import CHANGES
 from vislab.metrics.judge import Judge
+from vislab.metrics.learned import LearnedJudge
 from vislab.metrics.scores import Score, source_batches
 from vislab.splits import Split
 
 EVIDENCE = 4  # samples, below which a pattern among them may be chance
 READ_PER_CELL = 32
 AGREEMENT = 0.7  # of a cell's samples, which the judge must read as one and the same other cell
+SHORT_OF_CEILING = 0.95  # below this share of its ceiling on seen cells, a factor may be misread
 HISTOGRAM_IMAGES = 512
 HISTOGRAM_EDGES = [0, 1, 64, 128]  # zero has a bin of its own, and noise on a light background has no effect
 
@@ -76,7 +79,8 @@ class Inspection:
         for cell, shown in zip(cells[unread].tolist(), read.tolist(), strict=True):
             self.readings.setdefault(cell, []).append(shown)
 
-    def warnings(self, real: RealImages, ceilings: Sequence[Score], *, scenes: bool = False) -> list[str]:
+    def warnings(self, real: RealImages, scores: Sequence[Score], *, scenes: bool = False) -> list[str]:
+        """`scores` are those of the samples, and the ceilings."""
         hashes, cells = np.concatenate(self.hash_batches), np.concatenate(self.cell_batches)
         warnings = []
         if not scenes:  # the empty ones are meant to be equal
@@ -84,9 +88,9 @@ class Inspection:
         warnings += missing_cells(self.split, cells)
         brightest = int(np.flatnonzero(self.histogram).max())
         warnings += [dark_warning(brightest)] if brightest <= DARK else clamped(self.histogram, real)
-        real_accuracy = np.mean([row["value"] for row in ceilings if row["metric"] == "real_accuracy"])
+        real_accuracy = np.mean([row["value"] for row in scores if row["metric"] == "real_accuracy"])
         if real_accuracy >= 0.5:  # or the judge is at fault
-            warnings += mislabelled(self.split, self.readings)
+            warnings += mislabelled(self.split, self.readings) or misread(self.split, self.judge, scores)
         return warnings
 
 
@@ -167,6 +171,28 @@ def mislabelled(split: Split, readings: dict[int, list[int]]) -> list[str]:
     return [
         f"The labels may be shifted or swapped: the samples of {len(shown)} cells show another cell, as "
         f"those labelled {label} show {content}. Check the order of the rows and of each factor's values."
+    ]
+
+
+def misread(split: Split, judge: Judge, scores: Sequence[Score]) -> list[str]:
+    """A factor fails even on seen cells, and the judge cannot read it in images that are drawn otherwise."""
+    if not isinstance(judge, LearnedJudge):
+        return []
+
+    def on_seen_cells(metric: str) -> list[float]:
+        return [row["value"] for row in scores if (row["level"], row["metric"]) == (0, metric)]
+
+    limits = []
+    for factor, stands in zip(split.space.names, judge.stands.tolist(), strict=True):
+        drawn, real = on_seen_cells(f"accuracy.{factor}"), on_seen_cells(f"real_accuracy.{factor}")
+        if drawn and real and np.mean(drawn) < SHORT_OF_CEILING * np.mean(real) and not all(stands):
+            changes = [change for change, stood in zip(CHANGES, stands, strict=True) if not stood]
+            limits.append(f"{factor} only in objects of the dataset's own {' and '.join(changes)}")
+    if not limits:
+        return []
+    return [
+        f"The samples fail on seen cells, and the judge reads {'; '.join(limits)}. "
+        "If they differ from the dataset in that way, their scores measure the difference."
     ]
 
 

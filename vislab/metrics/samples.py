@@ -19,6 +19,8 @@ from vislab.splits import Split
 from vislab.storage import PathLike
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".mp4"}
+JPEG_SUFFIXES = (".jpg", ".jpeg")
+ILL_FORMED = 0.05  # of a level's samples may be right and yet not well formed, before compression is blamed
 STRAY_FILES, STRAY_SHARE = 3, 0.05  # unlisted images that are let pass, such as a grid or a contact sheet
 
 
@@ -40,7 +42,8 @@ def open_samples(
 def score_samples(samples: Folder, scorer: Scorer) -> Scores:
     rows = np.arange(len(samples.table.ids))
     scores = scorer.judge(source_batches(samples, rows, "Judging"), names=samples.table.ids)
-    scores["warnings"] = [*samples.caveats, *unlisted(samples), *enlarged(samples), *scores["warnings"]]
+    about_files = [*samples.caveats, *unlisted(samples), *enlarged(samples), *compressed(samples, scores)]
+    scores["warnings"] = about_files + scores["warnings"]
     return scores
 
 
@@ -78,4 +81,16 @@ def enlarged(samples: Folder) -> list[str]:
     return [
         f"{len(small)} of the {len(sizes)} samples are smaller than the judge's {samples.image_size} pixels, "
         f"and were enlarged: {small[0]} is {width}×{height}. Draw larger ones, or lower --image-size."
+    ]
+
+
+def compressed(samples: Folder, scores: Scores) -> list[str]:
+    """JPEG blurs the edges of small and coloured objects most, so it may pass for a failure to compose."""
+    count = sum(name.lower().endswith(JPEG_SUFFIXES) for name in samples.table.ids)
+    ill_formed = max(level["accuracy"] - level["well_formed_accuracy"] for level in scores["levels"].values())
+    if not count or ill_formed <= ILL_FORMED:
+        return []
+    return [
+        f"{count} of the {len(samples.table.ids)} samples are JPEG files. Compression can make a perfect "
+        "sample ill formed, and does so more in some cells than in others. Save them as PNG."
     ]

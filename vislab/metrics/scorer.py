@@ -131,7 +131,8 @@ class Scorer:
             scores = Scores(ruler.gallery.summary(split, pool, rows + ruler.ceilings))
         else:
             scores = Scores(summarise(split, rows + ruler.ceilings))
-        warnings = inspection.warnings(ruler.real_images, ruler.ceilings, scenes=ruler.jury.reads_layouts)
+        is_scenes = ruler.jury.reads_layouts
+        warnings = inspection.warnings(ruler.real_images, rows + ruler.ceilings, scenes=is_scenes)
         scores["judges"] = ruler.jury.fingerprints
         scores["warnings"] = conversion.warnings() + warnings + ruler.warnings
         scores.ruler, scores.rows, scores.samples = ruler, rows, samples

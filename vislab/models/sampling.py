@@ -20,8 +20,8 @@ class Sampling:
     """Settings that change how a trained model is sampled, and nothing about its training.
 
     Args:
-        steps: Passes through the backbone. By default 12 for flow matching, 50 for noise or velocity
-            prediction, and 8 for masked models.
+        steps: Passes through the backbone. By default 12 for data or flow prediction, 50 for noise or
+            velocity prediction, and 8 for masked models.
         guidance: Classifier-free guidance: the weight of the condition against the null condition. 1 is none.
         temperature: Sharpens (below 1) or flattens the distribution of a token head.
         order: Which tokens a masked model commits first.
@@ -91,7 +91,8 @@ class Sampling:
     def accept_only(self, *names: str) -> None:
         """For `Objective.check`: refuse any other field that is not at its default."""
         for name, default in vars(Sampling()).items():
-            accepted = name in (*names, "options") or getattr(self, name) == default
+            is_off = name == "eta" and not self.eta
+            accepted = name in (*names, "options") or getattr(self, name) == default or is_off
             require(accepted, f"This objective takes no sampling.{name}.")
 
 

@@ -7,6 +7,8 @@ The table of those values is in `vislab/config/old_values.py`. What a record lac
 1. It has no such key. Its settings lack most of the Trainer's arguments and the names of a user's classes,
    and it has no `phases`.
 2. Its settings leave some keys out at their defaults. Its config only names the tokenizer's config.
+
+In both, a `sampling.eta` of null means 0.
 """
 
 from collections.abc import Mapping
@@ -45,6 +47,8 @@ TASKS = {
 """The runs of these tasks did not name their class, so they are known by their settings."""
 ONLY_IN_CONFIG = ("trainer", "validation", "model.class_path", "model.dict_kwargs")
 OWN_DATASET = ("data.dataset", "data.options")
+ETA = "model.sampling.eta"
+WITHOUT_ETA = ("vislab.models.Masked", "vislab.models.Causal")
 
 
 def is_current(record: Mapping[str, Any], path: Path) -> bool:
@@ -151,7 +155,11 @@ def _completed_settings(settings: Identity) -> Identity:
         owners[key.removesuffix(".class_path")] = settings[key]
     old = flatten({key: completed(owner, {}) for key, owner in owners.items()})
     lacking = [key for key in old if not any(is_under(stored, key) for stored in settings)]
-    return settings | {key: old[key] for key in lacking}
+    settings = settings | {key: old[key] for key in lacking}
+    objective = settings.get("model.objective.class_path")
+    if objective and objective not in WITHOUT_ETA and settings[ETA] is None:
+        settings[ETA] = 0.0
+    return settings
 
 
 def _config(config: Config, settings: Identity) -> Config:
@@ -159,6 +167,8 @@ def _config(config: Config, settings: Identity) -> Config:
         return completed(_own_task(config) or "", config)
     choice = config["tokenizer"] | {"stored": _tokenizer(config, settings)}
     config = with_old_values(config) | {"tokenizer": choice}
+    if ETA in settings:
+        config["model"]["init_args"]["sampling"]["eta"] = settings[ETA]
     data = config["data"]
     options = completed(data["dataset"], data["options"] or {})
     if data["dataset"] == "folder" and options.get("frames", 1) > 1:  # clips were never cropped

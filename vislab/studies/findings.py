@@ -67,4 +67,5 @@ def _tally(verdicts: Sequence[Verdict], points: int) -> str:
         "not measured or not shown": points - len(outcomes),
     }
     answer = "no" if counts["disagrees"] or counts["no difference"] else "undecided"
-    return f"{answer} ({', '.join(f'{outcome} at {count} of {points}' for outcome, count in counts.items() if count)})"
+    shares = [f"{outcome} at {count} of {points}" for outcome, count in counts.items() if count]
+    return f"{answer} ({', '.join(shares)})"
