@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import call
+from conftest import fit as fit_model
 from torch.nn import functional as F
 
 from vislab.datasets.selection import open_data
@@ -150,3 +151,24 @@ def test_planted_samples_get_their_known_scores(vislab, refused, tmp_path):
     assert "line 10: Unknown color 'green'" in refused(
         "evaluate", "--samples", tmp_path, "--dataset", "shapes2d"
     )
+
+
+@pytest.mark.parametrize("model", ["dit", "maskgit"])
+def test_an_untrained_model_wins_no_cell(model, tmp_path):
+    fit_model(tmp_path, "--model.evaluation.samples=16", "--trainer.max_steps=1", model=model)
+    cells = json.loads((tmp_path / "result.json").read_text())["cells"]
+    assert max(cell["untrained_accuracy"] for cell in cells) <= 1 / len(cells) + 0.05
+
+
+def test_ink_that_is_not_one_object_shows_no_cell():
+    small = paint(
+        coverage(
+            torch.tensor([True] * 2), torch.tensor([[0.25, 0.3], [0.75, 0.7]]), torch.full((2,), 0.18), 32
+        ),
+        torch.tensor([[0.9, 0.1, 0.1]] * 2),
+    )
+    with seeded(0):
+        specks = torch.where(torch.rand(1, 1, 32, 32) < 0.2, small[0].amin((1, 2), keepdim=True), 1)
+    judge = GeometricJudge()
+    assert judge.read(small).classes.tolist() == [[1, 0, 1]] * 2
+    assert (judge.read(torch.cat([small.amin(0, keepdim=True), specks])).classes == -1).all()

@@ -11,6 +11,8 @@ arms:
   steps-2000: {trainer.max_steps: 2000}
   noise-0.6: {tokenizer.model.tokenizer.noise: 0.6}
   dim-16: {tokenizer.model.tokenizer: {dim: 16, groups: 4, codes: 256}}
+  dim-16-groups-8: {tokenizer.model.tokenizer.dim: 16}
+  dim-16-groups-8-noise-0.15: {tokenizer.model.tokenizer: {dim: 16, noise: 0.15}}
 grid:
   config: [dit, maskgit]
 seeds: 0-4
