@@ -10,7 +10,7 @@ arms:
   start: {tokenizer.model.tokenizer: {dim: 32, groups: 4, codes: 128}}
   groups-8: {tokenizer.model.tokenizer: {dim: 32, groups: 8, codes: 64}}
   dim-64: {tokenizer.model.tokenizer: {dim: 64, groups: 16, codes: 64}}
-  steps-2000: {tokenizer.model.tokenizer: {dim: 32, groups: 4, codes: 128}, trainer.max_steps: 2000}
+  groups-8-steps-2000: {tokenizer.model.tokenizer: {dim: 32, groups: 8, codes: 64}, trainer.max_steps: 2000}
   vq: {tokenizer: {config: vq, model.tokenizer.dim: 16, model.every: 3000, trainer.max_steps: 3000}}
 grid:
   config: [dit, maskgit]

@@ -157,7 +157,7 @@ def _completed_settings(settings: Identity) -> Identity:
     lacking = [key for key in old if not any(is_under(stored, key) for stored in settings)]
     settings = settings | {key: old[key] for key in lacking}
     objective = settings.get("model.objective.class_path")
-    if objective and objective not in WITHOUT_ETA and settings[ETA] is None:
+    if objective and objective not in WITHOUT_ETA and settings.get(ETA, 0) is None:
         settings[ETA] = 0.0
     return settings
 
