@@ -9,7 +9,7 @@ from conftest import randomise, sample_tokens
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from sklearn.decomposition import PCA
+from sklearn.decomposition import TruncatedSVD
 
 from vislab import models
 from vislab.datasets.shapes2d import Shapes2D
@@ -62,12 +62,29 @@ def test_a_vector_snaps_to_the_nearest_of_all_products(group_dims, codes):
     assert torch.equal(space.complete(tokens.vectors).ids, tokens.ids)
 
 
-def test_patches_restore_what_scikit_learns_pca_does():
-    tokenizer = fitted(Patches(dim=6, codes=None))
-    patches = tokenizer.patches(IMAGES).flatten(0, 2).double().numpy()
-    pca = PCA(6).fit(patches)
-    restored = tokenizer.patches(tokenizer.from_latents(tokenizer.to_latents(IMAGES))).flatten(0, 2)
-    np.testing.assert_allclose(restored, pca.inverse_transform(pca.transform(patches)), atol=1e-4)
+def test_patches_restore_what_scikit_learns_decomposition_does():
+    tokenizer = fitted(Patches(dim=6, codes=None, shuffle_channels=False))
+    colors, patterns = tokenizer.colors_and_patterns(IMAGES)
+    svd = TruncatedSVD(6, algorithm="arpack")
+    expected = svd.inverse_transform(svd.fit_transform(patterns.flatten(0, 2).double().numpy()))
+    restored = tokenizer.colors_and_patterns(tokenizer.from_latents(tokenizer.to_latents(IMAGES)))
+    torch.testing.assert_close(restored[0], colors)
+    np.testing.assert_allclose(restored[1].flatten(0, 2), expected, atol=1e-4)
+
+
+def test_a_faint_pattern_keeps_much_of_its_weight():
+    tokenizer = fitted(Patches(codes=None))
+    bold, faint = (tokenizer.to_latents(images)[:, 3:].norm() for images in (IMAGES, IMAGES / 10))
+    assert faint > bold / 3
+
+
+def test_shuffled_channels_let_patches_code_a_colour_that_they_never_saw():
+    def error(shuffle_channels):
+        tokenizer = fitted(Patches(dim=24, codes=None, shuffle_channels=shuffle_channels))
+        green = IMAGES[:, [1, 0, 2]]
+        return (tokenizer.reconstruct(green) - green).square().mean()
+
+    assert error(True) < error(False) / 2
 
 
 def test_more_groups_restore_better():
@@ -77,7 +94,7 @@ def test_more_groups_restore_better():
     assert error(None) > error(2) > error(8)
 
 
-@pytest.mark.parametrize(("tokenizer", "shape"), [(Patches(groups=4), (16, 4)), (Matte(groups=2), (4, 3))])
+@pytest.mark.parametrize(("tokenizer", "shape"), [(Patches(groups=3), (16, 6)), (Matte(groups=2), (4, 3))])
 def test_ids_and_vectors_decode_alike(tokenizer, shape):
     tokens = fitted(tokenizer).encode(IMAGES)
     assert tokens.ids.shape[1:] == tokenizer.space().id_shape == shape

@@ -58,7 +58,8 @@ def test_swapping_two_channels_swaps_their_latents():
 
 @pytest.mark.parametrize("kind", [Matte, PerChannel])
 def test_the_discrete_form_is_the_continuous_one_snapped(kind):
-    discrete, continuous = built(kind, codes=64), built(kind, codes=None)
+    whole = {"groups": None, "dim": 4, "made_up": 0} if kind is Matte else {}
+    discrete, continuous = built(kind, codes=64, **whole), built(kind, codes=None, **whole)
     assert continuous.encode(IMAGES).ids is None
     vectors = continuous.encode_raw(IMAGES).flatten(0, 1)
     distances = torch.cdist(vectors, discrete.codebook(), compute_mode="donot_use_mm_for_euclid_dist")

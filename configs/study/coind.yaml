@@ -4,9 +4,8 @@ description: >
 base:
   config: [cmnist, dit]
   model.conditioning: {quantised: true, dropout: 0.2}
-  trainer.max_steps: 2000
   model.optimizer.cooldown: 0.3
-  model.evaluation: {every: 2000, samples: 1, final_samples: 16}
+  model.evaluation: {every: 1000, samples: 1, final_samples: 8}
 arms:
   plain: {model.sampling.compose: null}
   plain-composed: {model.sampling.compose: unconditional}

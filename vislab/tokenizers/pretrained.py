@@ -28,7 +28,8 @@ class Pretrained(Tokenizer):
     ) -> None:
         super().__init__()
         require_positive("Pretrained", patch=patch)
-        self.name, self.patch = name, patch
+        self.name = str(Path(name).expanduser()) if name.startswith("~") else name
+        self.patch = patch
         self.where: dict[str, Any] = {"subfolder": subfolder, "revision": revision}
 
     def origin(self) -> str:

@@ -147,9 +147,9 @@ class Matte(Separated):
     def __init__(
         self,
         *,
-        dim: int = 32,
+        dim: int = 16,
         codes: int | None = 64,
-        noise: float = 0.3,
+        noise: float = 0.15,
         patch: int | None = None,
         width: int = 128,
         overlap: int = 0,
