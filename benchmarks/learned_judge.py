@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.datasets.folder import Folder
-from vislab.metrics.changes import CHANGES, border_color
+from vislab.metrics.changes import border_color
 from vislab.metrics.learned import LearnedJudge
 from vislab.metrics.store import cached_judges, load_jury
 from vislab.runtime import seeded
@@ -69,7 +69,7 @@ def main(*roots: str) -> None:
             noise = judge.read(torch.rand_like(images))
         print(f"  noise that is read as some cell: {(noise.classes >= 0).all(1).float().mean():.1%}")
         for factor, stands in zip(source.table.space.names, judge.stands, strict=True):
-            through = [change for change, stood in zip(CHANGES, stands, strict=True) if stood]
+            through = [change for change, stood in zip(judge.changes, stands, strict=True) if stood]
             print(f"  {factor} is read through changes of: {', '.join(through) or 'nothing'}")
 
 

@@ -212,7 +212,7 @@ def measure_seed(seed, rounds, scratch, bf16, compiles, barrier):
         turns = TakeTurns(rivals, STUDY_TURN, rounds, barrier=barrier)
         settings = {"seed_everything": seed, "model.compile": compiled}
         with silence_warnings():
-            module, fit = ready_to_fit(["standard", "dit"], settings, half, turns, scratch)
+            module, fit = ready_to_fit(["dit"], settings, half, turns, scratch)
             rivals += [] if rivals else plain_rivals(size_of(module), bf16)
             fit()
         way = f"{'bf16' if half else 'float32'}, {'compiled' if compiled else 'plain'}"

@@ -1,6 +1,6 @@
 """A backbone whose blocks mix tokens with a convolution, and a conditioner with Fourier features.
 
-vislab fit --config standard --config dit --model.backbone own_backbone.ConvBackbone
+vislab fit --config dit --model.backbone own_backbone.ConvBackbone
 """
 
 import torch

@@ -1,6 +1,6 @@
 """A judge that finds each image's nearest real image in pixels.
 
-vislab fit --config standard --config dit --model.evaluation.judge own_judge.NearestNeighbour
+vislab fit --config dit --model.evaluation.judge own_judge.NearestNeighbour
 """
 
 import numpy as np

@@ -1,6 +1,6 @@
 """A metric: do a cell's samples differ from each other as much as real images do?
 
-vislab fit --config standard --config dit --model.evaluation.metrics+=own_metric.Diversity
+vislab fit --config dit --model.evaluation.metrics+=own_metric.Diversity
 """
 
 from collections.abc import Mapping

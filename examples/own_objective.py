@@ -1,6 +1,6 @@
 """An objective with a sampling setting of its own: flow matching, sampled on a shifted grid of times.
 
-vislab fit --config standard --model.objective own_objective.ShiftedFlow --model.sampling.options.shift 3
+vislab fit --model.objective own_objective.ShiftedFlow --model.sampling.options.shift 3
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 description: DiT with one part after another replaced, under a judge, a metric and a probe of our own.
 base:
-  config: [standard, shapes2d-mirror]
+  config: shapes2d-mirror
   model.evaluation: {judge: own_judge.NearestNeighbour, metrics: [own_metric.Diversity]}
 arms:
   dit:

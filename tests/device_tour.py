@@ -49,8 +49,12 @@ STOPS = {
         "maskgit-jepa", "--model.objective.jepa.layers=[0] --model.sampling.order=confidence"
     ),
     "givt": fit("givt", "--model.sampling.steps=1"),
-    "mar": fit("mar", "--model.sampling.steps=1 --model.objective.head.steps=2 --tokenizer.config=patches"),
-    "ar": fit("ar", "--model.objective.head=vislab.models.Ordinal"),
+    "mar": fit(
+        "mar",
+        "--model.sampling.steps=1 --model.objective.head.steps=2 "
+        "--tokenizer.config=patches --tokenizer.trainer.max_steps=0",
+    ),
+    "ar": fit("ar", "--model.objective.head=vislab.models.Ordinal --tokenizer.config=fsq"),
     "remedies": fit(
         "dit",
         "--out=remedies --tokenizer.config=posed --model.backbone=vislab.models.LocalBackbone "
@@ -62,7 +66,8 @@ STOPS = {
         "--model.objective.head=vislab.models.Distance --model.objective.head.soft_labels=0.2 "
         "--model.sampling.steps=1",
     ),
-    "clips": f"fit --config=maskgit {FLAGS} {CLIPS} --model.conditioning.context=1 --out=clips",
+    "clips": f"fit --config=maskgit {FLAGS} {CLIPS} --model.conditioning.context=1 --out=clips "
+    "--tokenizer.config=vq",
     "test": "test --config=givt/config.yaml",
     "sample": f"sample dit --factors {CELL} -n 1 --set guidance=2 eta=1 --out sampled",
     "probe retrieval": "probe retrieval dit -n 1 --nearest nearest.png",

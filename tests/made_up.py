@@ -82,6 +82,7 @@ def write_run(
         provenance["settings"] |= settings or {}
         provenance |= facts or {}
     ceilings = rows([f"{kind}_{metric}" for kind in kinds for metric in core], 1, 1)
+    ceilings += rows([f"untrained_{metric}" for metric in core], 0, 0)
     for name, content in (("provenance", provenance), ("ceilings", ceilings), ("result", {})):
         (folder / f"{name}.json").write_text(json.dumps(content))
     if samples:

@@ -44,7 +44,10 @@ LM = SimpleNamespace(
     name="example",
     fingerprint="0123456789abcdef",
     device="cpu",
-    model=SimpleNamespace(get_input_embeddings=lambda: torch.nn.Embedding(2, 4)),
+    model=SimpleNamespace(
+        get_input_embeddings=lambda: torch.nn.Embedding(2, 4),
+        config=SimpleNamespace(get_text_config=SimpleNamespace),
+    ),
 )
 
 

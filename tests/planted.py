@@ -50,7 +50,7 @@ def planted(heads=(), neurons=(), head_writes=False, source=None):
     tokenizer = Pixels(1)
     tokenizer.build(2)
     tokenizer.mean.fill_(0.5), tokenizer.std.fill_(0.5)
-    parts = (models.Denoising(), models.Backbone(WIDTH, 2, 4, 2), models.Conditioning(embedding="mlp"))
+    parts = (models.Denoising("flow"), models.Backbone(WIDTH, 2, 4, 2), models.Conditioning(embedding="mlp"))
     model = Generator(*parts, tokenizer.space(), SPACE, [0, 0, 0]).eval()
     for weight in model.parameters():
         weight.zero_()

@@ -64,7 +64,7 @@ def test_a_generators_tokenizer_is_taken_without_training_and_rescaled(tmp_path,
     monkeypatch.setattr(FSQ, "loss", None)
     provenance = start(tmp_path / "run", f"--tokenizer.config={trained}", DEV)
     assert [(ancestor["gave"], len(ancestor["seen"])) for ancestor in provenance["ancestors"]] == [
-        ("tokenizer", 8)
+        ("tokenizer", 4)
     ]
     assert provenance["tokenizer_saw_held_out"] is True
     old, new = load_run(trained).tokenizer, load_run(tmp_path / "run").tokenizer

@@ -131,7 +131,6 @@ def spoilt(column, value):
         ({"shape": SIZE * 1j}, None, "one number or text"),
         ({"size.radius": spoilt(RADIUS, np.inf)}, None, "row 5: size.radius is inf"),
         ({"size.radius": SHAPE}, None, "needs one number for each image"),
-        ({"id": np.arange(COUNT)}, None, "48 values in 48 rows"),
         ({"Size": SIZE}, None, "2 columns named 'size'"),
         ({"y": np.zeros((COUNT, 2)), "z": np.zeros((COUNT, 2))}, None, "several matrices of labels: y, z"),
         ({"y": np.zeros((COUNT, 3))}, "names=a,b", "3 columns, but 2 names"),

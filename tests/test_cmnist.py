@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from vislab.datasets import load_dataset
+from vislab.datasets.cmnist import ColoredMNIST
 from vislab.datasets.selection import open_data
 from vislab.errors import VislabError
 from vislab.splits import load_split
@@ -90,3 +91,19 @@ def test_the_splits_are_those_of_coind():
     assert np.allclose(chances[0], [0.3, 0.3] + [0.05] * 8, atol=1e-4)
     assert np.allclose(chances[9], [0.05] * 9 + [0.55], atol=1e-4)
     assert np.allclose(weights.sum(1), weights[0].sum(), atol=1e-3)
+
+
+def test_each_digit_has_a_tenth_of_the_training_images():
+    split = load_split("cmnist")
+    assert (split.weights * (split.levels == 0)).sum(1).tolist() == [1] * 10
+
+
+def test_files_with_too_much_ink_for_digits_get_a_warning(tmp_path):
+    def with_ink(pixels):
+        def change(kind, content):
+            images = np.random.default_rng(0).random((COUNT, 28, 28)) < pixels / 28**2
+            return idx(images) if kind == "images" else content
+
+        return ColoredMNIST(mnist(tmp_path, change=change), per_digit=5).caveats
+
+    assert with_ink(150) == [] and "Fashion-MNIST" in with_ink(390)[0]

@@ -24,7 +24,7 @@ def test_masks_and_hooks_cause_no_recompiling_and_the_step_stays_the_same(tmp_pa
         compiled = fit(tmp_path / "compiled", *JEPA, "--model.compile=true", model="maskgit-jepa")
     assert len(graphs) == 2  # the conditioning and the backbone
     assert_same_training(plain, compiled)
-    assert "model.compile" not in RunFolder(plain).identity()
+    assert RunFolder(plain).identity()["model.compile"] is False
     assert RunFolder(compiled).identity()["model.compile"] is True
 
 

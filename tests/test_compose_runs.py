@@ -127,7 +127,7 @@ def test_what_cannot_be_composed_is_refused_with_the_reason(random_run):
     for terms, base, message in [
         ([Term(dit, FAR), Term(retrained, FAR)], Term(dit, BASE), "different tokenizers"),
         ([Term(dit, FAR)], Term(rescaled, BASE), "different latent scales"),
-        ([Term(dit, FAR)], Term(random_run(models.Denoising("noise")), BASE), "schedules .flow; noise"),
+        ([Term(dit, FAR)], Term(random_run(models.Denoising("noise")), BASE), "schedules .data; noise"),
         ([Term(dit, FAR)], Term(maskgit, BASE), "different objectives"),
         ([Term(givt, FAR, 2)], Term(givt, BASE), "Mixture cannot add up"),
         ([Term(dit, FAR, 2)], None, "never trained on the null condition"),

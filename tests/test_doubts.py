@@ -76,9 +76,7 @@ def test_two_seeds_give_no_verdict_even_with_an_empty_interval(report):
     ],
 )
 def test_the_first_part_that_fails_is_named_before_any_table(report, drawn_marks, planted, fault, words):
-    terminal, page, latex = report(
-        lambda arm, level: planted | {"accuracy": 0.05} if arm == "maskgit" else {}
-    )
+    terminal, page, latex = report(lambda arm, level: planted | {"accuracy": 0} if arm == "maskgit" else {})
     assert verdicts(latex) == {level: [f"inconclusive ({fault})"] * 3 for level in (1, 2)}
     assert f"maskgit ({fault})" in terminal
     assert "dit (" not in terminal

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -19,6 +20,14 @@ class Handler(BaseHTTPRequestHandler):
         wanted = self.server.ranges and self.headers["Range"]
         start = int(wanted.removeprefix("bytes=").rstrip("-")) if wanted else 0
         self.server.asked.append((self.path, start))
+        if start >= len(CONTENT):
+            return self.send_error(416)
+        if self.server.encoded:
+            self.send_response(200)
+            self.send_header("Content-Encoding", "gzip")
+            self.send_header("Content-Length", len(self.server.encoded))
+            self.end_headers()
+            return self.wfile.write(self.server.encoded)
         self.send_response(206 if wanted else 200)
         if wanted:
             self.send_header("Content-Range", f"bytes {start}-{len(CONTENT) - 1}/{len(CONTENT)}")
@@ -34,7 +43,7 @@ class Handler(BaseHTTPRequestHandler):
 def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     server = HTTPServer(("127.0.0.1", 0), Handler)
-    server.asked, server.limit, server.ranges = [], None, True
+    server.asked, server.limit, server.ranges, server.encoded = [], None, True, None
     server.handle_error = lambda *_: None  # a client that hangs up
     server.url = f"http://127.0.0.1:{server.server_port}"
     table = {
@@ -73,20 +82,21 @@ def test_an_interrupted_download_asks_only_for_the_rest(tmp_path, server, interr
     assert (tmp_path / "a.bin").stat().st_mode & 0o777 == 0o644
 
 
-def test_a_damaged_part_is_dropped(tmp_path, interrupted, vislab, refused):
+@pytest.mark.parametrize("trouble", ["damaged part", "complete part", "no ranges"])
+def test_repeating_the_command_ends_the_download(tmp_path, server, interrupted, vislab, trouble):
     command, part = interrupted
-    part.write_bytes(bytes(2**20))
-    assert "fails its checksum" in refused(*command)
-    assert not list(tmp_path.glob("*bin*"))
+    server.ranges = trouble != "no ranges"
+    part.write_bytes({"damaged part": bytes(2**20), "complete part": CONTENT}.get(trouble, CONTENT[: 2**20]))
     vislab(*command)
-    assert (tmp_path / "a.bin").read_bytes() == CONTENT
+    assert [path.read_bytes() for path in tmp_path.glob("*bin*")] == [CONTENT]
 
 
-def test_a_server_that_cannot_resume_loses_nothing(server, interrupted, refused):
-    command, part = interrupted
-    server.ranges = False
-    assert f"delete {part} to start again" in refused(*command)
-    assert part.read_bytes() == CONTENT[: 2**20]
+@pytest.mark.parametrize("is_archive", [True, False])
+def test_a_mirror_may_gzip_a_file_or_declare_an_archive_so(tmp_path, server, is_archive):
+    server.encoded = gzip.compress(CONTENT)
+    wanted = server.encoded if is_archive else CONTENT
+    download.download(f"{server.url}/a", hashlib.sha256(wanted).hexdigest(), tmp_path / "a")
+    assert (tmp_path / "a").read_bytes() == wanted
 
 
 def test_several_files_come_from_a_mirrors_folder_and_only_once(tmp_path, server, vislab, refused):

@@ -29,8 +29,9 @@ from vislab.models import Noise
 from vislab.runtime import load_tensors, save_tensors
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.storage import cached, exclusive
-from vislab.studies.spec import read_study
+from vislab.studies.spec import read_study, study_from
 from vislab.text.records import read_records
+from vislab.tokenizers import Pretrained
 from vislab.yaml_files import read_yaml
 
 
@@ -75,7 +76,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_afterwards(tmp_path, trained, 
             save_tensors(path, content)
 
     with monkeypatch.context() as patched:
-        patched.setattr("vislab.training.run_writer.save_tensors", save)
+        patched.setattr("vislab.training.checkpoint_io.save_tensors", save)
         assert "last.ckpt" in refused("fit", "--config=dit", *TINY_FLAGS, "--out", tmp_path)
     assert load_run(tmp_path).step == 3
     assert_same_training(fit(tmp_path), trained)
@@ -382,3 +383,14 @@ def test_a_written_term_is_read_back(negated, weight, condition, region):
         "weight": weight * (-1) ** negated,
         "region": region,
     }
+
+
+def test_an_empty_description_stays_empty():
+    assert study_from({"description": None, "arms": ["dit"]}, "study").description == ""
+
+
+def test_a_pretrained_autoencoder_may_lie_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "vae").mkdir()
+    (tmp_path / "vae" / "config.json").write_text("{}")
+    assert Pretrained("~/vae").origin() == Pretrained(str(tmp_path / "vae")).origin()

@@ -10,9 +10,7 @@ from PIL import Image
 from vislab.datasets import Table
 from vislab.datasets.folder import Folder, write_folder
 from vislab.datasets.images import read_image
-from vislab.datasets.metadata import read_metadata
 from vislab.datasets.selection import open_data
-from vislab.datasets.sheets import CsvSheet
 from vislab.errors import VislabError
 from vislab.splits import FactorSpace
 
@@ -160,9 +158,3 @@ def see_through(path):
 def test_every_kind_of_image_gives_the_same_pixels(tmp_path, save):
     save(tmp_path / "image.png")
     assert np.array_equal(read_image(tmp_path / "image.png", 8), np.dstack([PATTERN] * 3))
-
-
-def test_a_rare_near_miss_is_pointed_out(folder, capsys):
-    rows = [f"{number}.png,{'red' if number else 'rde'}" for number in range(11)]
-    read_metadata([CsvSheet(folder("\n".join(["file_name,color", *rows])) / "metadata.csv", str)])
-    assert "color=rde. Is it a misspelling of red?" in capsys.readouterr().err

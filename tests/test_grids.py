@@ -1,10 +1,12 @@
 """dSprites, MPI3D and Cars3D: their splits against the papers' rules, and their readers."""
 
 import io
+import itertools
 import json
 import pickle
 import tarfile
 import zipfile
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -15,7 +17,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from vislab.datasets import array_files, load_dataset
-from vislab.datasets.cars3d import ARCHIVE, Cars3D
+from vislab.datasets.cars3d import ARCHIVE, Cars3D, read_views
 from vislab.datasets.dsprites import FILE, SYMMETRIC, DSprites
 from vislab.datasets.mpi3d import EARLY, Mpi3D, Mpi3DComplex
 from vislab.errors import VislabError
@@ -234,6 +236,16 @@ def car(number):
     buffer = io.BytesIO()
     savemat(buffer, {"im": np.broadcast_to(colors, (8, 8, 3, 24, 4)), "mask": np.ones((8, 8, 24, 4))[:1]})
     return buffer.getvalue()
+
+
+def test_no_damaged_byte_of_a_cars_header_crashes_scipy():
+    content, refusals = car(0), 0
+    for at, value in itertools.product(range(128, 208), (0, 8, 14, 99, 255)):
+        try:
+            read_views(Path("car.mat"), content[:at] + bytes([value]) + content[at + 1 :])
+        except VislabError:
+            refusals += 1
+    assert refusals > 100
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from vislab.config.old_values import OLD_VALUES
 from vislab.datasets.folder import Folder
 from vislab.datasets.selection import open_data
 from vislab.errors import VislabError
@@ -125,12 +126,11 @@ def test_a_released_folder_is_read_as_before(tmp_path, capsys):
     for part in ("train", "test"):
         (tmp_path / part / "0.png").write_text(part)  # bytes that no encoder's version changes
     (tmp_path / "metadata.csv").write_text("file_name,caption\ntrain/0.png,a cube\ntest/0.png,a ball\n")
-    source = Folder(tmp_path, resize="crop")
+    source = Folder(tmp_path, factors=["caption"], **OLD_VALUES["folder"])
     assert source.fingerprint == "e0008d16c880dfdb"  # of 0.1.0
     assert source.table.space.names == ["caption"] and source.table.partition is None
     notes = capsys.readouterr().err
-    assert "not read: test/metadata.jsonl" in notes and "'caption' counts as a factor" in notes
-    assert "folders do not count as parts" in notes
+    assert "not read: test/metadata.jsonl" in notes
 
 
 def test_missing_parts(tmp_path):
@@ -343,10 +343,10 @@ def test_samples_of_all_parts_are_opened_and_checked(tmp_path, pattern):
     assert f"{samples.table.ids[0]} is 20×20" in enlarged(samples)[0]
 
 
-def test_columns_that_the_split_overrides_get_a_note(tmp_path, capsys):
+def test_columns_that_the_split_would_override_are_refused(tmp_path):
     write(tmp_path, "train.parquet")
-    assert Folder(tmp_path, factors=["shape"], space=SPACE).table.space == SPACE
-    assert "The split is over shape, color, not shape" in capsys.readouterr().err
+    with pytest.raises(VislabError, match="The split is over shape, color, not shape"):
+        Folder(tmp_path, factors=["shape"], space=SPACE)
 
 
 def test_two_classes_of_one_name_are_refused(tmp_path):

@@ -7,15 +7,17 @@ import zlib
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 from PIL import Image
 
 from vislab.datasets import Table, load_dataset
 from vislab.datasets.folder import write_folder
-from vislab.datasets.fonts import legible
 from vislab.datasets.images import read_image
 from vislab.datasets.overview import save_sheet
 from vislab.datasets.selection import open_data
 from vislab.errors import VislabError
+from vislab.fonts import legible
+from vislab.plots import save_figure
 from vislab.splits import FactorSpace, Split
 
 SPACE, HELD_OUT = FactorSpace({"a": ["x", "y"], "b": ["x", "y"]}), ["a=y,b=y"]
@@ -42,7 +44,7 @@ def test_an_image_in_a_seen_and_a_held_out_cell_is_named(tmp_path, capsys):
     assert not warnings_of(write_noise(tmp_path))
     copy_pixels(tmp_path, "000002.png", "000017.png")
     warning = warnings_of(tmp_path)[0]
-    assert "also in a seen cell: 1, such as 000017.png, which equals 000002.png" in warning
+    assert "1 images of seen cells are left out" in warning and "000002.png equals 000017.png" in warning
     load_dataset("folder", root=tmp_path, hold_out=HELD_OUT)
     assert warning in capsys.readouterr().err
 
@@ -54,7 +56,7 @@ def test_an_image_in_the_training_and_the_test_part_is_named(tmp_path):
     assert not warnings_of(tmp_path)
     copy_pixels(tmp_path, first, test)
     (warning,) = warnings_of(tmp_path)
-    assert f"also in the training part: 1, such as {test}, which equals {first}" in warning
+    assert "test images are all training images too" in warning  # that cell has no other
 
 
 def test_a_folder_of_nearly_black_images_is_named(tmp_path):
@@ -119,3 +121,13 @@ def test_an_interrupted_folder_can_be_written_again(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_folder(tmp_path, Table(SPACE, ["1", "2"], np.zeros((2, 2), int)), images())
     assert len(list(write_noise(tmp_path).glob("*.png"))) == 20
+
+
+@pytest.mark.filterwarnings("error")  # matplotlib warns of each missing glyph
+def test_a_figure_has_a_glyph_or_an_escape_for_every_letter(tmp_path):
+    figure = Figure((2, 2))
+    axes = figure.subplots()
+    axes.set_xticks([0, 1], ["赤", "青"])
+    axes.set_title("色")
+    save_figure(figure, tmp_path / "colors", ["形"])
+    assert [label.get_text() for label in axes.get_xticklabels()] in (["赤", "青"], ["\\u8d64", "\\u9752"])

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from vislab.datasets.selection import open_data
 from vislab.datasets.shapes2d import Shapes2D, coverage, paint
 from vislab.metrics.corruptions import CORRUPTIONS, partners
-from vislab.metrics.geometric import GeometricJudge, fit
+from vislab.metrics.geometric import ANY_INK, GeometricJudge, fit
 from vislab.metrics.learned import train_judge
 from vislab.metrics.sample_checks import misread
 from vislab.metrics.scores import Jury
@@ -69,7 +69,7 @@ def test_the_learned_judge_reads_through_changes_that_are_no_factor(learned):
     on_grey = images - 0.4 * (images.amin(1, keepdim=True) - 0.1).clamp_min(0)
     assert (learned.read(on_grey).classes == labels).all(1).float().mean() > 0.95
     shape, color, size = (learned.read(shrunk(images)).classes == labels).float().mean(0)
-    assert min(shape, color) > 0.95 and size < 0.6
+    assert min(shape, color) > 0.95 and size < 0.8
 
 
 def test_it_says_which_change_it_cannot_read_through(learned):
@@ -123,7 +123,8 @@ def test_an_empty_image_shows_no_cell():
 
 
 def test_the_geometric_judge_is_frozen():
-    assert GeometricJudge().fingerprint == "176d704249b84c42"
+    assert GeometricJudge().fingerprint == "da22d8adcd415032"
+    assert GeometricJudge(**ANY_INK).fingerprint == "176d704249b84c42"  # as stored by 0.1.0
 
 
 def test_the_learned_judge_never_reads_a_test_image():

@@ -6,6 +6,7 @@ import os
 import runpy
 import warnings
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -19,12 +20,13 @@ from vislab import load_run
 from vislab.errors import VislabError
 from vislab.models import Backbone, Denoising
 from vislab.models.generator import Generator
+from vislab.runs.packing import open_folder
 from vislab.studies import run_study
 from vislab.tokenizers import FSQ
 from vislab.training import DataModule, Evaluation, Optimizer, TrainGenerator, TrainTokenizer
 
 CELL = "shape=triangle,color=blue,size=small"
-TINY_TOKENIZER = {"trainer": {"max_steps": 120}}
+TINY_TOKENIZER = {"config": "fsq", "trainer": {"max_steps": 120}}
 NEVER_IMPROVES = {"monitor": "level0/accuracy", "mode": "max", "min_delta": 2, "patience": 2}
 
 
@@ -48,8 +50,10 @@ def trainer(**arguments):
     return Trainer(**{"max_steps": 6, "accelerator": "cpu", **quiet} | arguments)
 
 
-def like(run):
-    return {"precision": json.loads((run / "provenance.json").read_text())["hardware"]["precision"]}
+@pytest.fixture(scope="module")
+def in_float32(tmp_path_factory):
+    """A run of `vislab fit` in Lightning's default precision."""
+    return fit(tmp_path_factory.mktemp("float32") / "run", "--trainer.precision=32-true")
 
 
 def callbacks(*named):
@@ -63,18 +67,18 @@ def home(tmp_path, monkeypatch):
     monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
 
 
-def test_a_plain_trainer_gives_the_weights_of_vislab_fit_and_resumes_exactly(trained):
+def test_a_plain_trainer_gives_the_weights_of_vislab_fit_and_resumes_exactly(in_float32):
     levels, filters = logging.getLogger("lightning.pytorch").level, list(warnings.filters)
     saver = ModelCheckpoint(save_top_k=-1, filename="{step}")
-    trainer(callbacks=[saver], **like(trained)).fit(whole := module(), datamodule=data())
-    torch.testing.assert_close(whole.state_dict(), checkpoint(trained)["state_dict"], rtol=0, atol=0)
+    trainer(callbacks=[saver]).fit(whole := module(), datamodule=data())
+    torch.testing.assert_close(whole.state_dict(), checkpoint(in_float32)["state_dict"], rtol=0, atol=0)
     assert logging.getLogger("lightning.pytorch").level == levels
     assert not any(
         "predict returned None" in str(rule[1]) for rule in warnings.filters if rule not in filters
     )
 
     halfway = f"{saver.dirpath}/step=3.ckpt"
-    trainer(enable_checkpointing=False, **like(trained)).fit(resumed := module(), data(), ckpt_path=halfway)
+    trainer(enable_checkpointing=False).fit(resumed := module(), data(), ckpt_path=halfway)
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), rtol=0, atol=0)
     with pytest.raises(VislabError, match=r"data\.split.*init_from"):
         trainer().fit(module(), data(split="shapes2d-dev"), ckpt_path=halfway)
@@ -117,12 +121,12 @@ def test_the_best_checkpoint_is_the_best_and_opens_without_the_cache(monkeypatch
     assert not torch.equal(before["objective.out.weight"], after["objective.out.weight"])
 
 
-def test_a_run_folders_checkpoint_loads_as_a_module(trained):
-    loaded = TrainGenerator.load_from_checkpoint(trained / "checkpoints" / "last.ckpt")
-    loaded.run.bf16 = (run := load_run(trained, device="cpu")).bf16
+def test_a_run_folders_checkpoint_loads_as_a_module(in_float32):
+    loaded = TrainGenerator.load_from_checkpoint(in_float32 / "checkpoints" / "last.ckpt")
+    loaded.run.bf16 = (run := load_run(in_float32, device="cpu")).bf16
     torch.testing.assert_close(loaded.run.sample(CELL, 2), run.sample(CELL, 2))
-    (tested,) = trainer(**like(trained)).test(loaded, datamodule=data(), verbose=False)
-    final = json.loads((trained / "result.json").read_text())["levels"]["0"]
+    (tested,) = trainer().test(loaded, datamodule=data(), verbose=False)
+    final = json.loads((in_float32 / "result.json").read_text())["levels"]["0"]
     assert tested["level0/accuracy.color"] == pytest.approx(final["accuracy.color"])
 
 
@@ -150,17 +154,17 @@ def test_loggers_get_the_settings_each_factor_and_the_true_learning_rate():
     assert logger.experiment.hparams["model.backbone.width"] == 16
 
 
-def test_a_tokenizer_from_a_plain_trainer_serves_a_generator(trained):
+def test_a_tokenizer_from_a_plain_trainer_serves_a_generator(in_float32):
     saver, recipe = ModelCheckpoint(), Optimizer(lr=0.004, cooldown=0.6)
     fitted = TrainTokenizer(FSQ(), optimizer=recipe, every=120)
     source = DataModule(options={"per_cell": 20}, batch_size=32)
-    trainer(max_steps=120, callbacks=[saver], **like(trained)).fit(fitted, datamodule=source)
+    trainer(max_steps=120, callbacks=[saver]).fit(fitted, datamodule=source)
     torch.testing.assert_close(
         TrainTokenizer.load_from_checkpoint(saver.best_model_path).state_dict(), fitted.state_dict()
     )
     generator = module(tokenizer_config=saver.best_model_path)
-    trainer(**like(trained)).fit(generator, datamodule=data())
-    torch.testing.assert_close(generator.state_dict(), checkpoint(trained)["state_dict"], rtol=0, atol=0)
+    trainer().fit(generator, datamodule=data())
+    torch.testing.assert_close(generator.state_dict(), checkpoint(in_float32)["state_dict"], rtol=0, atol=0)
 
 
 def test_mistakes_in_a_plain_trainer_are_named():
@@ -307,20 +311,18 @@ def test_a_subclass_keeps_its_own_optimiser():
     assert [(group["lr"], group["weight_decay"]) for group in own.optimizers[0].param_groups] == [(0.01, 0.1)]
 
 
-def test_checkpoints_pass_between_a_plain_trainer_and_the_command_line(trained, tmp_path, monkeypatch):
+def test_checkpoints_pass_between_a_plain_trainer_and_the_command_line(in_float32, tmp_path, monkeypatch):
     saver = ModelCheckpoint()
     trainer(max_steps=4, callbacks=[EarlyStopping(**NEVER_IMPROVES), saver]).fit(module(), data())
     assert load_run(saver.best_model_path).step == 4  # though it validates every third step
     call("fit", "--ckpt_path", saver.best_model_path, "--out", tmp_path / "on", "--trainer.max_steps=5")
     assert load_run(tmp_path / "on").step == 5
 
-    last = trained / "checkpoints" / "last.ckpt"
-    trainer(max_steps=7, enable_checkpointing=False, **like(trained)).fit(module(), data(), ckpt_path=last)
+    last = in_float32 / "checkpoints" / "last.ckpt"
+    trainer(max_steps=7, enable_checkpointing=False).fit(module(), data(), ckpt_path=last)
     monkeypatch.setenv("PL_GLOBAL_SEED", "5")
-    (tested,) = trainer(**like(trained)).test(
-        TrainGenerator.load_from_checkpoint(last), data(), verbose=False
-    )
-    stored = json.loads((trained / "result.json").read_text())
+    (tested,) = trainer().test(TrainGenerator.load_from_checkpoint(last), data(), verbose=False)
+    stored = json.loads((in_float32 / "result.json").read_text())
     assert tested["level0/accuracy.color"] == pytest.approx(stored["levels"]["0"]["accuracy.color"])
 
 
@@ -350,3 +352,21 @@ def test_a_study_that_stopped_early_can_be_lengthened(tmp_path, monkeypatch):
     for steps in (9, 12):
         run_study(study, tmp_path / "study", settings={"trainer.max_steps": steps})
     assert pd.read_csv(tmp_path / "study" / "results.csv").step.max() == 6
+
+
+def test_training_on_from_a_loaded_checkpoint_records_the_earlier_steps(trained):
+    loaded, own = (
+        TrainGenerator.load_from_checkpoint(trained / "checkpoints" / "last.ckpt"),
+        trainer(max_steps=2),
+    )
+    own.fit(loaded, data())
+    own.save_checkpoint("more.ckpt")
+    assert open_folder(Path("more.ckpt"))[0].phases() == [{"step": 0, "earlier_steps": 6}]
+    trainer(max_steps=3).fit(loaded, data(), ckpt_path="more.ckpt")
+    assert len(loaded.phases) == 1
+
+
+def test_a_truncated_checkpoint_is_named(trained):
+    Path("cut.ckpt").write_bytes((trained / "checkpoints" / "last.ckpt").read_bytes()[:9999])
+    with pytest.raises(VislabError, match=r"cut\.ckpt is damaged"):
+        trainer().fit(module(), data(), ckpt_path="cut.ckpt")

@@ -17,6 +17,7 @@ from vislab.errors import VislabError
 from vislab.runs.folder import RunFolder
 from vislab.runs.identity import differences
 from vislab.runs.migrate import load_checkpoint
+from vislab.splits import Split, load_split
 from vislab.studies import run_study
 from vislab.studies.results import read_description
 from vislab.tokenizers.store import load_tokenizer
@@ -196,3 +197,14 @@ def test_a_later_identity_is_refused(enter):
     RunFolder(RUN).record(identity_version=9)
     with pytest.raises(VislabError, match=r"identity version 9.*Upgrade"):
         load_run(RUN)
+
+
+def test_a_stored_run_keeps_the_factors_and_the_split_that_it_had(enter):
+    enter("v2")
+    folder, file = RunFolder(Path("cropped")), Path("cropped/config.yaml")
+    options = folder.config()["data"]["options"]
+    assert (options["factors"], options["part_column"]) == (["end", "tint"], "none")
+    text = file.read_text().replace("hold_out: end=top,tint=green", "hold_out: null")
+    file.write_text(text.replace("dataset: folder", "dataset: cmnist"))
+    space = load_split("cmnist").space
+    assert Split.explicit(space, folder.config()["data"]["hold_out"]) == Split.band(space, 2)

@@ -34,9 +34,9 @@ def test_an_example_imports_public_names_only(file):
 def test_an_objective_has_sampling_settings_of_its_own(tmp_path, vislab, refused):
     own = ["--model.objective=own_objective.ShiftedFlow", "--model.sampling.options.shift=3"]
     run = load_run(fit(tmp_path / "run", *own), trust=True)
-    randomise(run.generator, 1)
-    assert torch.equal(run.sample(CELL, 2), run.sample(CELL, 2, shift=3.0))
-    assert not torch.equal(run.sample(CELL, 2), run.sample(CELL, 2, shift=1.0))
+    randomise(run.generator, 0.5)
+    assert torch.equal(run.sample(CELL, 32), run.sample(CELL, 32, shift=3.0))
+    assert not torch.equal(run.sample(CELL, 32), run.sample(CELL, 32, shift=1.0))
     vislab("evaluate", tmp_path / "run", "--trust", "--set", "shift=2")
     assert "Did you mean 'shift'" in refused("evaluate", tmp_path / "run", "--trust", "--set", "shfit=2")
     assert "of type float" in refused("evaluate", tmp_path / "run", "--trust", "--set", "shift=high")

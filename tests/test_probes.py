@@ -63,7 +63,7 @@ def test_every_objective_can_be_recorded_and_attributed(model, tmp_path):
     randomise(run.generator)
     images, last = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0)), "blocks.3.residual"
     found = record(run, sites(run), images, CELL)
-    shapes = [(2, 2, 16, 16), (2, 2, 16, 8), (2, 16, 64), (2, 16, 16)]
+    shapes = [(2, 2, 16, 16), (2, 2, 16, 8), (2, 16, 32), (2, 16, 16)]
     assert [found[site].shape for site in sites(run)[:4]] == shapes
     torch.testing.assert_close(
         record(run, last, images[:1], [CELL])[last], found[last][:1], atol=1e-4, rtol=0

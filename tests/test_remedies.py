@@ -5,7 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, randomise
+from conftest import randomise
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import distributions
@@ -22,7 +22,6 @@ from vislab.runs.prompts import CellPrompts
 from vislab.runtime import seeded
 from vislab.splits import FactorSpace, Split
 from vislab.tokenizers import Posed
-from vislab.yaml_files import read_yaml
 
 SPACE = FactorSpace({"a": ["x", "y"], "b": ["x", "y", "z"]})
 PROMPTS = CellPrompts(Split.explicit(SPACE, ["a=y,b=z"]))
@@ -116,6 +115,14 @@ def test_the_independence_loss_is_the_squared_interaction_of_two_factors(interac
     assert objective.independence_loss(None, tokens, known, 0 * known) == pytest.approx(expected, abs=1e-4)
 
 
+def test_it_sets_one_factor_against_all_the_rest():
+    """Only all three together interact here, which no pair of factors would show."""
+    objective = models.CoInD("noise")
+    objective.denoise = lambda backbone, condition, noisy, time: noisy + condition.prod(1, keepdim=True)
+    tokens, known = TOKENS.complete(torch.randint(32, (6, 4))), torch.ones(6, 3, 1)
+    assert objective.independence_loss(None, tokens, known, 0 * known) == pytest.approx(1, abs=1e-4)
+
+
 def test_coind_adds_its_loss_to_that_of_dit():
     tokens = TOKENS.complete(torch.randint(32, (6, 4)))
     condition = Condition(torch.randint(2, (6, 2)), torch.rand(6, 1))
@@ -200,10 +207,6 @@ def test_posed_refuses_batches_of_one():
     tokenizer.build(32)
     with pytest.raises(VislabError, match="batch_size of at least 2"):
         tokenizer.train().loss(torch.rand(1, 3, 32, 32))
-
-
-def test_the_config_posed_keeps_held_out_images_from_its_tokenizer():
-    assert read_yaml(ROOT / "configs/tokenizer/posed.yaml")["model"]["init_args"]["cells"] == "seen"
 
 
 def test_posed_restores_a_large_triangle_after_seeing_only_small_ones():

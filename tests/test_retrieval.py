@@ -140,6 +140,14 @@ def test_dinov2_gives_its_class_token(tmp_path):
         Encoder.find(str(tmp_path), 32, 64)
 
 
+def test_an_encoder_in_half_precision_gives_float32(tmp_path):
+    from transformers import Dinov2Config, Dinov2Model
+
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2)
+    Dinov2Model(config).half().save_pretrained(tmp_path)
+    assert Encoder.find(str(tmp_path), 32)(torch.rand(2, 3, 32, 32)).summary.dtype == torch.float32
+
+
 def test_an_encoder_that_changed_is_refused(tmp_path):
     files.write_timm(tmp_path / "net")
     found = Encoder.find(str(tmp_path / "net"), 32)
@@ -203,7 +211,9 @@ def test_copies_of_training_images_show_beside_their_originals(encoder, vislab, 
 
 
 def tiny_study(name, root, encoder, out, **changes):
-    settings = {key: value for key, value in TINY.items() if key != "data.options.per_cell"}
+    settings = {
+        key: value for key, value in TINY.items() if key not in ("data.options.per_cell", "tokenizer.config")
+    }
     settings |= {"tokenizer.trainer.max_steps": 5, "model.evaluation.encoder": str(encoder)} | changes
     flags = [
         f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in settings.items()

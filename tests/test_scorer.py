@@ -139,7 +139,7 @@ def test_the_callers_random_state_is_left_alone(trained):
     ("change", "message"),
     [
         (lambda images, labels: (images.permute(0, 2, 3, 1), labels), r"shape \(n, 3, height, width\)"),
-        (lambda images, labels: (images.numpy(), labels), "not a ndarray"),
+        (lambda images, labels: ({"images": images}, labels), "not this dict"),
         (lambda images, labels: (images.long(), labels), "or uint8"),
         (lambda images, labels: (images / 0, labels), "not finite"),
         (lambda images, labels: (images, labels[1:]), "8 images, but 7 cells"),
@@ -260,8 +260,11 @@ def test_the_callback_scores_resumes_and_leaves_training_alone(scorer, tmp_path)
 
 
 def test_outside_seeds_get_rows_curves_samples_and_a_paired_verdict(scorer, study, vislab):
-    history = {10: scorer.evaluate(never_a_triangle_if_small, n=2), 20: scorer.evaluate(perfect, n=8)}
     for seed in range(3):
+        history = {
+            10: scorer.evaluate(never_a_triangle_if_small, n=2),
+            20: scorer.evaluate(perfect, n=8, seed=seed),
+        }
         add_results(study, history, arm="theirs", seed=seed, conditioning="exact", setup={"model": "<b>net"})
     vislab("study", "smoke", "--arms", "dit", "--seeds", "0-2", "--out", study, *SETTINGS)
     rows = pd.read_csv(study / "results.csv").query("arm == 'theirs' and metric == 'accuracy' and level == 2")

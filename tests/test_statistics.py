@@ -55,8 +55,9 @@ def test_the_table_gives_the_final_value_then_the_peak_and_flags_undertraining()
             )
         )
     )
+    seeds = seeds.assign(real_accuracy=1, untrained_accuracy=0)
     assert tables(seeds, ["a"], [], dict.fromkeys(range(3), "Level"))[0].rows == [
-        ["a (undertrained)", "1", "90.0", "30.0", "80.0", "– / –"]
+        ["a (undertrained)", "1", "90.0", "30.0", "80.0", "0.0 / 0.0"]
     ]
     assert (
         tables(seeds.assign(real_accuracy=0.92), ["a"], [], dict.fromkeys(range(3), "Level"))[0].rows[0][0]

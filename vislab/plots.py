@@ -8,12 +8,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from matplotlib import rc_context, style
+from matplotlib import font_manager, rc_context, style
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
 from vislab.errors import VislabError, require
+from vislab.fonts import font_for
 from vislab.storage import atomic
 
 TEXT: dict[str, Any] = {"size": 8, "parse_math": False}  # for a user's text, in which $ starts no formula
@@ -87,6 +89,20 @@ def wrapped(text: str, inches: float) -> str:
     return textwrap.fill(text, max(int(inches / LETTER), 4))
 
 
+def _make_legible(figure: Figure) -> None:
+    """Give the figure's texts a font that has their letters."""
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    file, escapes = font_for(text.get_text() for text in texts)
+    for text in texts:
+        text.set_fontfamily([*text.get_fontfamily(), font_manager.get_font(file).family_name])
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)) if escapes else ():
+        labels = [label.get_text() for label in axis.get_ticklabels()]
+        if (escaped := [label.translate(escapes) for label in labels]) != labels:
+            axis.set_ticks(axis.get_ticklocs(), escaped)
+    for text in texts:
+        text.set_text(text.get_text().translate(escapes))
+
+
 def save_figure(figure: Figure, stem: Path, marks: Sequence[str] = ()) -> None:
     """As PNG and PDF, with the marks as a footnote. The files are as wide as the figure."""
     width = figure.get_figwidth()
@@ -95,6 +111,7 @@ def save_figure(figure: Figure, stem: Path, marks: Sequence[str] = ()) -> None:
         if marks:
             footnote = "\n".join(wrapped(text, 1.1 * width) for text in marks)
             figure.text(0.01, -0.03 / figure.get_figheight(), footnote, va="top", size=6, parse_math=False)
+        _make_legible(figure)
         if layout := figure.get_layout_engine():
             layout.execute(figure)
         figure.set_layout_engine(None)  # or each file would be laid out again

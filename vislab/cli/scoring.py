@@ -17,6 +17,7 @@ IMAGES = {
     "": "samples",
     "learned_": "samples, learned judge",
     "real_": "real images",
+    "estimated_": "estimate, where there are none",
     "reconstruction_": "reconstructions",
     "untrained_": "untrained (floor)",
 }
@@ -120,13 +121,14 @@ def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
 
     scorer = load_scorer(ruler=args.ruler, trust=args.trust)
     run = load_run(args.folder, trust=args.trust)
-    trained_on = open_folder(args.folder)[0].provenance()["fingerprints"]
+    provenance = open_folder(args.folder)[0].provenance()
     for part in ("data", "split"):
-        same = trained_on[part] == scorer.ruler.fingerprints[part]
+        same = provenance["fingerprints"][part] == scorer.ruler.fingerprints[part]
         require(same, f"The {part} of {args.folder} is not that of {args.ruler}.")
     n, seed = args.n or run.final_samples, run.seed if args.seed is None else args.seed
     scores = scorer.judge(run.draw_with_targets(run.all_numbers(n), n, seed, sampling_changes(args)))
     warnings = list(dict.fromkeys([*scores["warnings"], *run.warnings]))
+    scores["faults"] = list(dict.fromkeys(scores["faults"] + provenance.get("faults", [])))
     return scores | {"warnings": warnings, "tokenizer_saw_held_out": run.tokenizer_saw_held_out}
 
 

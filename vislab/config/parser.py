@@ -23,7 +23,7 @@ NOISE = re.compile(
 )
 TRAINER_DEFAULTS = {
     "devices": 1,
-    "max_steps": 2000,
+    "max_steps": 1000,
     "enable_checkpointing": False,
     "enable_progress_bar": False,
     "enable_model_summary": False,

@@ -22,6 +22,8 @@ class ArrayImages(Stored):
     """The `rows` of the array `key`, labelled by `table`. A subclass first sets the sizes."""
 
     all_square: bool = True
+    is_mask: bool = False
+    """Whether 1 is white, though the array holds whole numbers."""
 
     def __init__(self, file: ArrayFile, key: str, table: Table, rows: Rows) -> None:
         require(len(rows), f"{file.path} has no image of any cell of {table.space}.")
@@ -31,6 +33,8 @@ class ArrayImages(Stored):
         self.content = fingerprint(type(self).__name__, digest, key, layout, rows.tolist())
         if self.resize != "crop" and not self.all_square:
             self.content = fingerprint(self.content, self.resize)
+        if self.is_mask:
+            self.content = fingerprint(self.content, "mask")
         exact = table.exact_values(np.arange(len(rows)))
         exact_digest = hashlib.sha256(exact.tobytes()).hexdigest()
         labels = (table.digest, table.exact_names, exact_digest)

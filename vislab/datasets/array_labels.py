@@ -1,5 +1,6 @@
 """The labels in a user's npz or HDF5 file: vectors, a matrix, or records with named fields."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
@@ -8,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.datasets.array_files import ArrayFile
+from vislab.datasets.array_files import ArrayFile, Npz
 from vislab.datasets.columns import ClassColumn
 from vislab.datasets.layouts import named_parts
-from vislab.datasets.metadata import infer_space
+from vislab.datasets.metadata import factor_names, infer_space, too_many
+from vislab.datasets.part_column import part_columns, read_parts
 from vislab.datasets.source import Table
 from vislab.errors import VislabError, listing, require, require_known
 from vislab.progress import note
 from vislab.splits import FactorSpace
 
+MOST_COLUMNS = 128
 Place = tuple[str, Any]
 """The array that holds a column, and the index that takes the column out of it."""
 
@@ -36,25 +39,42 @@ def read_labels(
     names: Sequence[str] | None,
     factors: Sequence[str] | None,
     space: FactorSpace | None,
-) -> Table:
-    """The labels of the array `images`, whose ids are their rows. The arguments are those of `Arrays`."""
+    part_column: str,
+    check_labels: bool,
+) -> tuple[Table, list[int] | None]:
+    """The labels of the array `images`, whose ids are their rows, and their parts if a column gives them.
+
+    The arguments are those of `Arrays`.
+    """
     count = file.header(images).shape[0]
-    candidates = [key] if key else _of_same_part(file, images)
-    arrays = _label_arrays(file, count, candidates, key)
-    places = _find_columns(file, arrays, names, is_choice_made=bool(factors or space))
-    if key:
-        places = _exact_vectors(file, count, _of_same_part(file, images), places) | places
-    all_factors = [name for name in places if name.rpartition(".")[0] not in places]
-    chosen = space.names if space else list(dict.fromkeys(map(str.lower, factors or all_factors)))
-    require_known(f"column of {file.path}", map(str.lower, chosen), places)
+    chosen = space.names if space else list(dict.fromkeys(map(str.lower, factors or ())))
+    nearby = _of_same_group(file, images, _of_same_part(file, images), chosen)
+    arrays = _label_arrays(file, count, [key] if key else nearby, key)
+    places = _find_columns(file, arrays, names, is_choice_made=bool(chosen))
+    vectors = _vectors(file, count, nearby)
+    exact_vectors = {name: place for name, place in vectors.items() if name.rpartition(".")[0] in places}
+    places = exact_vectors | places if key else places
     read = cache(file.read)
 
     def column(name: str) -> NDArray[Any]:
-        array, index = places[name.lower()]
+        array, index = (vectors | places)[name.lower()]
         return read(array)[index]
 
+    def texts(name: str, most_rows: int | None = None) -> list[str]:
+        return list(map(_spelling, column(name)[:most_rows].tolist()))
+
+    def ruled_out(suspects: list[str]) -> dict[str, str]:
+        return {name: "too many values" for name in suspects if too_many(len(set(texts(name))), count)}
+
+    readable = [name for name, (array, _) in (vectors | places).items() if not _is_pickled(file, array)]
+    unchosen = [name for name in readable if name not in map(str.lower, chosen)]
+    of_parts = part_columns(unchosen, part_column, texts)
+    columns = [name for name in places if name not in of_parts]
+    chosen = chosen or factor_names(str(file.path), columns, set(), ruled_out)
+    require_known(f"column of {file.path}", map(str.lower, chosen), places)
+
     classes = [_classes(file, name, column(name), space) for name in chosen]
-    space = space or infer_space(str(file.path), classes, set(chosen) if factors else set())
+    space = space or infer_space(str(file.path), classes, set(chosen) if factors else set(), check_labels)
     labels = np.stack([factor.codes(space.factors[factor.name]) for factor in classes], axis=1)
     exact: dict[str, dict[str, NDArray[np.float32]]] = {}
     for factor in space.names:
@@ -62,7 +82,35 @@ def read_labels(
             owner, _, short_name = name.rpartition(".")
             if owner == factor.lower():
                 exact.setdefault(factor, {})[short_name] = _exact_values(file, name, column(name))
-    return Table(space, list(map(str, range(count))), labels, exact)
+    return Table(space, list(map(str, range(count))), labels, exact), read_parts(
+        str(file.path), of_parts, texts
+    )
+
+
+def _is_pickled(file: ArrayFile, array: str) -> bool:
+    return isinstance(file, Npz) and file.header(array).dtype.hasobject
+
+
+def _group(array: str) -> str:
+    return array[: array.rfind("/") + 1]
+
+
+def _of_same_group(file: ArrayFile, images: str, arrays: Sequence[str], chosen: Sequence[str]) -> list[str]:
+    """If the images' own group has labels, one beside it has other images', unless they are named."""
+    group = _group(images)
+    labelling = [name for name in arrays if len(file.header(name).shape) in (1, 2)]
+    foreign = [
+        name for name in labelling if not name.startswith(group) and not group.startswith(_group(name))
+    ]
+    if not any(name.startswith(group) for name in labelling):
+        return list(arrays)
+    own_names = {name.rpartition("/")[2].lower() for name in labelling if name not in foreign}
+    wanted = set(map(str.lower, chosen)) - own_names
+    left_out = [name for name in foreign if name.rpartition("/")[2].lower() not in wanted]
+    for name in foreign:
+        fate = "left out" if name in left_out else "read only because it is named as a factor"
+        note(f"{file.path}: `{name}` is {fate}, since it lies in another group than `{images}` does.")
+    return [name for name in arrays if name not in left_out]
 
 
 def _of_same_part(file: ArrayFile, images: str) -> list[str]:
@@ -89,19 +137,21 @@ def _label_arrays(file: ArrayFile, count: int, candidates: Sequence[str], key: s
     for name, shape in shapes.items():
         if len(shape) in (1, 2) and name not in arrays:
             note(f"{file.path}: `{name}` is left out, since it has {shape[0]} rows for {count} images.")
+    for name in [name for name in arrays if math.prod(shapes[name][1:]) > MOST_COLUMNS]:
+        problem = f"it has {shapes[name][1]:,} columns, and labels have at most {MOST_COLUMNS}"
+        arrays.remove(name)
+        require(arrays, f"{file.path}: `{name}` cannot hold the labels, since {problem}.")
+        note(f"{file.path}: `{name}` is left out, since {problem}.")
     return arrays
 
 
-def _exact_vectors(
-    file: ArrayFile, count: int, arrays: Sequence[str], columns: dict[str, Place]
-) -> dict[str, Place]:
-    """The vectors that are named for one of the columns, as `color.hue` is."""
-    vectors = {
+def _vectors(file: ArrayFile, count: int, arrays: Sequence[str]) -> dict[str, Place]:
+    """The arrays with one value for each image, by their names in lower case."""
+    return {
         array.rpartition("/")[2].lower(): (array, ...)
         for array in arrays
-        if file.header(array).shape == (count,)
+        if file.header(array).shape == (count,) and not file.header(array).dtype.names
     }
-    return {name: place for name, place in vectors.items() if name.rpartition(".")[0] in columns}
 
 
 def _find_columns(

@@ -10,10 +10,12 @@ from vislab.datasets.array_files import ArrayFile, open_arrays
 from vislab.datasets.array_images import ArrayImages, resized
 from vislab.datasets.array_labels import read_labels
 from vislab.datasets.images import require_resize, require_size
+from vislab.datasets.layouts import set_partition
 from vislab.datasets.metadata import factors_conflict
+from vislab.datasets.part_column import AUTO
 from vislab.errors import VislabError, require
 from vislab.splits import FactorSpace
-from vislab.storage import PathLike
+from vislab.storage import PathLike, remembered
 
 CHANNELS = (1, 3, 4)  # grey, RGB and RGBA
 LEAST_SIDE = 5  # so that a side is never taken for the channels
@@ -32,6 +34,10 @@ class Arrays(ArrayImages):
         names: What to call the columns of a matrix of labels, as a list or with commas between.
         photographs: Judge the images by a pretrained encoder.
         resize: How an image that is not square becomes so: `pad`, `stretch` or `crop`.
+        part_column: The column that says which images are for training and for testing. `auto` finds one by
+            its name or its values, and `none` takes none.
+        ignore_parts: Pool those parts, and keep a fifth of each cell for testing.
+        check_labels: Refuse values that look like a misspelling of another, or like a missing value.
     """
 
     def __init__(
@@ -46,6 +52,9 @@ class Arrays(ArrayImages):
         names: Sequence[str] | str | None = None,
         photographs: bool = False,
         resize: str = "pad",
+        part_column: str = AUTO,
+        ignore_parts: bool = False,
+        check_labels: bool = True,
     ) -> None:
         require_size("arrays", image_size)
         require_resize("arrays", resize)
@@ -59,7 +68,7 @@ class Arrays(ArrayImages):
         if conflict := factors_conflict(factors, space):
             raise VislabError(f"{conflict} Give either the split or the columns.")
         self.image_size = self.stored_size = image_size
-        self.photographs, self.resize = photographs, resize
+        self.photographs, self.resize, self.checks_labels = photographs, resize, check_labels
         file = open_arrays(root, "Name the file that holds the images and labels.")
         images = images or _only_images(file)
         header = file.header(images)
@@ -73,12 +82,23 @@ class Arrays(ArrayImages):
         self.all_square = sides[0] == sides[1]
         count = header.shape[0]
         require(count, f"{file.path}: `{images}` holds no images.")
-        table = read_labels(file, images, key=labels, names=names, factors=factors, space=space)
+        table, parts = read_labels(
+            file,
+            images,
+            key=labels,
+            names=names,
+            factors=factors,
+            space=space,
+            part_column=part_column,
+            check_labels=check_labels,
+        )
+        self.caveats = set_partition(file.path, table, parts or [], ignore_parts)
+        self.is_mask = header.dtype.kind in "ui" and _is_mask(file, images)
         super().__init__(file, images, table, np.arange(count))
 
     def to_pixels(self, images: NDArray[Any]) -> NDArray[np.uint8]:
-        white = 1 if images.dtype.kind in "bf" else 255
-        if images.dtype != np.uint8:
+        white = 1 if images.dtype.kind in "bf" or self.is_mask else 255
+        if images.dtype != np.uint8 or self.is_mask:
             darkest, brightest = float(images.min()), float(images.max())
             require(
                 darkest > -0.001 and brightest < white + 0.001,
@@ -90,6 +110,15 @@ class Arrays(ArrayImages):
         if images.shape[3] == 1:
             images = np.broadcast_to(images, (*images.shape[:3], 3))
         return resized(images, self.image_size, self.resize)
+
+
+def _is_mask(file: ArrayFile, images: str) -> bool:
+    """Whether its whole numbers are all 0 or 1. For most files, this reads only the first slab."""
+
+    def kind() -> str:
+        return "picture" if any(slab.max() > 1 for slab in file.slabs(images)) else "mask"
+
+    return remembered([file.path], ("mask", images), kind) == "mask"
 
 
 def _only_images(file: ArrayFile) -> str:

@@ -23,6 +23,7 @@ from vislab.storage import PathLike, fingerprint, remembered, require_data
 ARCHIVE = "nips2015-analogy-data.tar.gz"
 CAR_FILES = "car_*.mat"
 CARS, AZIMUTHS, ELEVATIONS = CARS3D.shape
+PLAIN_NAME = b"\x01\0\x02\0im\0\0"  # between the array's class and its data, unless the file is compressed
 VIEWS = AZIMUTHS * ELEVATIONS
 
 
@@ -118,6 +119,11 @@ def read_views(path: Path, content: bytes) -> NDArray[np.uint8]:
     """(views, height, width, 3), with the elevation running fastest."""
     from scipy.io import loadmat
 
+    if (name := content.find(PLAIN_NAME)) > 0:  # without compression's checksum, scipy crashes on a wrong tag
+        is_bytes = content[name - 40 :].startswith(b"\x09\0") and content[name + 8 :].startswith(
+            b"\x02\0\0\0"
+        )
+        require(is_bytes, f"{path} is damaged, or is not of Cars3D: `im` must be bytes with five axes.")
     try:
         views = loadmat(io.BytesIO(content), variable_names=["im"]).get("im")
     except Exception as error:  # damage makes scipy raise errors of many kinds

@@ -19,6 +19,11 @@ from vislab.splits.table import PARTS
 from vislab.storage import PathLike, fingerprint
 
 SIDE, PADDING = 28, 2
+MOST_INK = 0.3  # MNIST's digits cover a fifth of their pixels, KMNIST's letters a third, and garments half
+NOT_DIGITS = (
+    "These images have far more ink than MNIST's digits, as Fashion-MNIST's have. The factor `digit` is "
+    "their class number, and each is drawn as a silhouette."
+)
 TRAIN_PER_TEST = 5  # images, of each digit
 
 
@@ -53,6 +58,7 @@ class ColoredMNIST(Source):
         _, firsts = np.unique(np.packbits(ink.reshape(len(ink), -1), axis=1), axis=0, return_index=True)
         kept = np.sort(firsts)  # a few digits are equal once their grey levels are gone
         self.ink = ink[kept]
+        self.caveats = [NOT_DIGITS] if self.ink.mean() > MOST_INK else []
         self.palette = np.array(list(COLORS.values()), dtype=np.float32)
 
         ids = np.array(train.ids + test.ids)[kept]

@@ -6,14 +6,15 @@ A column takes one field at a time. What it refuses raises a VislabError, to whi
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
 from decimal import Decimal
-from difflib import get_close_matches
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.errors import VislabError, listing
+from vislab.datasets.spelling import UNCHECKED, misspelling
+from vislab.errors import VislabError, listing, require
 from vislab.splits import FactorSpace
 from vislab.splits.space import as_number, plain
 
@@ -21,7 +22,8 @@ from vislab.splits.space import as_number, plain
 MISSING = re.compile(
     r"NA|NULL|null|-?nan|-?NaN|NAN|NaT|<NA>|\\N|(?i:n/a|n\.a\.|#N/A( N/A)?|#NA|#NV|#NAME\?|#[A-Z/0]{3,7}!)"
 )
-MAYBE_MISSING = {"None", "na", "Na", "Null", "?", "-", "--", "–", "—", "."}  # these are real classes too
+BLANKS = {"na", "Null", "?", "??", "???", "-", "--", "–", "—", "."}  # what people type where they do not know
+MAYBE_MISSING = {"None", "Na"}  # these are real classes too, as of glasses or of elements
 AMBIGUOUS_MARK = re.compile(r"[-+−]?[1-9]\d{0,2}([.,])\d{3}")  # of decimals, or of thousands
 MARK_NAMES = {".": "point", ",": "comma"}
 WIDE_FORMS = {code + 0xFEE0: code for code in b"0123456789.,+-"}  # as East Asian keyboards type them
@@ -41,10 +43,14 @@ class PlaceInFile(Protocol):
 
 
 class ClassColumn:
-    """A factor's value in each row. Without a `space`, the values are those that the rows have."""
+    """A factor's value in each row. Without a `space`, the values are those that the rows have.
 
-    def __init__(self, name: str, space: FactorSpace | None) -> None:
-        self.name, self.space = name, space
+    `declared` are the names that the file itself gives its classes, which are never merged or doubted.
+    """
+
+    def __init__(self, name: str, space: FactorSpace | None, declared: Collection[str] = ()) -> None:
+        self.name, self.space, self.is_declared = name, space, bool(declared)
+        self.keeps_case = len(set(map(plain, declared))) < len(set(declared))
         self.rows: list[str] = []
         self.value_by_spelling: dict[str, str] = {}
         self.first_spelling: dict[Decimal, tuple[str, Place]] = {}
@@ -58,6 +64,8 @@ class ClassColumn:
         if self.space is not None:
             code = self.space.partial_codes({self.name: text})[self.name]
             return self.space.factors[self.name][code]
+        if self.keeps_case:
+            return text
         if MISSING.fullmatch(text):
             raise VislabError(
                 f"{self.name} is {text!r}, which marks a missing value. Fill it in or remove the row. "
@@ -80,26 +88,44 @@ class ClassColumn:
         positions = {value: position for position, value in enumerate(values)}
         return np.array([positions[value] for value in self.rows], dtype=np.int64)
 
-    def doubts(self) -> list[str]:
-        """Spellings that were merged, and values that may be mistakes."""
+    def require_clear_classes(self) -> None:
+        """Refuse a value that may stand for another, since its rows would count as a new, seen class."""
+        if self.is_declared:
+            return
         spellings = self.value_by_spelling
         counts = Counter(self.rows)
-        doubts = []
-        if len(counts) < len(spellings):
+        for text in sorted(spellings):
+            require(
+                not self._marks_missing(text),
+                f"{counts[spellings[text]]} rows have {self.name}={text}, which marks a missing value. "
+                f"Fill them in or remove them. If it is a class, {UNCHECKED}.",
+            )
+        as_written = {value: text for text, value in spellings.items()}
+        if pair := misspelling({as_written[value]: count for value, count in counts.items()}):
+            rare, common = pair
+            raise VislabError(
+                f"{self.name} is {rare!r} in {counts[spellings[rare]]} rows, and {common!r} in "
+                f"{counts[spellings[common]]}. Write it in one way, and save the file in one encoding. "
+                f"If they are two classes, {UNCHECKED}."
+            )
+
+    def _marks_missing(self, text: str) -> bool:
+        """Beside 1 alone, -1 is a class, as - is beside +."""
+        others = set(self.value_by_spelling.values()) - {plain(text)}
+        if plain(text) == "-1":
+            return others != {"1"} and not any(other.startswith("-") or "." in other for other in others)
+        return text in BLANKS and others != {"+"}
+
+    def notes(self) -> list[str]:
+        """Spellings that were merged, and classes that may be mistakes."""
+        spellings = self.value_by_spelling
+        notes = []
+        if len(set(spellings.values())) < len(spellings):
             merged = sorted(text for text, value in spellings.items() if text != value)
-            doubts.append(f"in {self.name}, {listing(merged)} count as {listing(map(plain, merged))}.")
+            notes.append(f"in {self.name}, {listing(merged)} count as {listing(map(plain, merged))}.")
         for text in sorted(MAYBE_MISSING & spellings.keys()):
-            doubts.append(f"{self.name}={text} counts as a class. If it means unknown, remove its rows.")
-        by_letters: dict[str, str] = {}
-        for value in counts:
-            first = by_letters.setdefault(re.sub(r"[\s._-]", "", value), value)
-            if first != value and any(map(str.isalpha, value)):
-                doubts.append(f"in {self.name}, {first!r} and {value!r} are two classes. Should they be one?")
-        for value, count in counts.items():
-            common = [other for other, other_count in counts.items() if other_count >= 10 * count]
-            for near in get_close_matches(value, common, n=1):
-                doubts.append(f"only {count} rows have {self.name}={value}. Is it a misspelling of {near}?")
-        return doubts
+            notes.append(f"{self.name}={text} counts as a class. If it means unknown, remove its rows.")
+        return notes
 
 
 def _natural(value: str) -> tuple[float, str]:

@@ -5,7 +5,7 @@ import hashlib
 from http.client import HTTPException
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import urlretrieve
+from urllib.request import urlopen
 
 import gdown
 
@@ -16,6 +16,7 @@ from vislab.progress import note, update
 from vislab.splits.shapes3d import FILE as SHAPES3D_FILE
 from vislab.storage import atomic, exclusive
 
+TIMEOUT = 60  # seconds of silence
 DSPRITES_URL = (
     "https://github.com/google-deepmind/dsprites-dataset/raw/fa310c66517cfc1939d77fe17c725154efc97127"
 )
@@ -66,7 +67,7 @@ def download(url: str, sha256: str, path: Path) -> None:
             require(_matches(path, sha256), f"{path} exists, and is another file. Move it away first.")
             return note(f"{path} is there already.")
         with atomic(path) as scratch:
-            _fetch(url, scratch, f"Downloading {path.name}")
+            _fetch(url, sha256, scratch, f"Downloading {path.name}")
             require(
                 _matches(scratch, sha256),
                 f"What {url} sent ({scratch.stat().st_size:,} bytes) fails its checksum. Try again.",
@@ -80,27 +81,49 @@ def _matches(path: Path, checksum: str) -> bool:
         return hashlib.file_digest(file, algorithm or "sha256").hexdigest() == digest
 
 
-def _fetch(url: str, target: Path, label: str) -> None:
-    """What has arrived stays in a file beside `target`, and the next call asks only for the rest."""
+def _fetch(url: str, checksum: str, target: Path, label: str) -> None:
+    """What has arrived stays in a file beside `target`, and the next call asks only for the rest.
+
+    If that does not give the file, one plain request does. It suits a server that ignores ranges, a part that
+    is complete or damaged, and a mirror that declares a .gz file to be compressed only for the journey.
+    """
+
+    def parts() -> list[Path]:
+        return list(target.parent.glob(f"{glob.escape(target.name)}*.part"))
+
     try:
-        if url.lower().startswith(("file:", "ftp:")):  # gdown speaks only HTTP
-            urlretrieve(url, target)
-        else:
-            gdown.download(
-                url,
-                str(target),
-                resume=True,
-                timeout=60,
-                quiet=True,
-                use_cookies=False,
-                user_agent=f"vislab/{__version__}",
-                progress=lambda done, total: update(label, done, total or 2**40),
-            )
+        if not (_resume(url, target, label) and _matches(target, checksum)):
+            with urlopen(url, timeout=TIMEOUT) as response, target.open("wb") as file:
+                while chunk := response.read(2**20):
+                    file.write(chunk)
+                    update(label, file.tell(), int(response.headers.get("Content-Length") or 2**40))
     except (OSError, ValueError, HTTPException, gdown.DownloadError) as error:
         problem = str(error).partition("\n")[0].rstrip(".")
-        advice = "Name a mirror with --url."
-        for part in target.parent.glob(f"{glob.escape(target.name)}*.part"):
-            advice = f"Repeat the command to resume, or delete {part} to start again. {advice}"
-        raise VislabError(f"Cannot download {url}: {problem}. {advice}") from None
+        advice = "Repeat the command to resume, or name" if parts() else "Name"
+        raise VislabError(f"Cannot download {url}: {problem}. {advice} a mirror with --url.") from None
     finally:
         update(label, 0, 0)
+    for part in parts():
+        part.unlink()
+
+
+def _resume(url: str, target: Path, label: str) -> bool:
+    """Whether the server could send the rest."""
+    if url.lower().startswith(("file:", "ftp:")):  # gdown speaks only HTTP
+        return False
+    try:
+        gdown.download(
+            url,
+            str(target),
+            resume=True,
+            timeout=TIMEOUT,
+            quiet=True,
+            use_cookies=False,
+            user_agent=f"vislab/{__version__}",
+            progress=lambda done, total: update(label, done, total or 2**40),
+        )
+    except gdown.DownloadError as error:
+        if "byte range" in str(error):
+            return False
+        raise
+    return True

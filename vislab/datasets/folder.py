@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vislab.datasets.clips import MAX_FRAMES
-from vislab.datasets.images import open_image, read_image, require_resize, require_size, to_frames
+from vislab.datasets.images import open_image, read_image, require_resize, require_size, to_frames, to_rgb
 from vislab.datasets.layouts import find_layout, is_table, named_parts, set_partition, survey
 from vislab.datasets.metadata import factors_conflict, read_metadata
+from vislab.datasets.part_column import AUTO, NONE, TRAIN
 from vislab.datasets.shards import ParquetSheet, ShardSheet
 from vislab.datasets.sheets import FILE_COLUMN, CsvSheet, FindImage, JsonSheet, Sheet, guard
 from vislab.datasets.source import Stored, Table
@@ -51,6 +52,9 @@ class Folder(Stored):
         ignore_parts: Pool the dataset's own parts, and keep a fifth of each cell for testing.
         resize: How an image that is not square becomes so: `pad`, `stretch` or `crop`.
             By default images are padded. Clips are always stretched.
+        part_column: The column that says which images are for training and for testing. `auto` finds one by
+            its name or its values, or else goes by the images' folders. `none` does neither.
+        check_labels: Refuse values that look like a misspelling of another, or like a missing value.
     """
 
     def __init__(
@@ -65,6 +69,8 @@ class Folder(Stored):
         *,
         ignore_parts: bool = False,
         resize: str | None = None,
+        part_column: str = AUTO,
+        check_labels: bool = True,
     ) -> None:
         require_size("folder", image_size)
         require(1 <= frames <= MAX_FRAMES, f"folder: frames must be 1 to {MAX_FRAMES}, but is {frames}.")
@@ -83,7 +89,10 @@ class Folder(Stored):
         require(self.root.is_dir(), f"{self.root} is not a folder. Name the one that holds {METADATA}.")
         if conflict := factors_conflict(factors, space):
             raise VislabError(f"{conflict} A split sets the factors, so leave out --columns.")
-        self._read_labels(factors, space, ignore_parts)
+        self.checks_labels = check_labels
+        row_parts = self._read_labels(factors, space, part_column)
+        if row_parts[0] is not None or part_column != NONE:
+            self.caveats += set_partition(self.root, self.table, row_parts, ignore_parts)
         require_known("factor in motion", self.motion, self.table.space.names)
         embedded = self._embedded_digests()
         require(frames == 1 or not embedded, f"{self.root}: clips cannot be read from inside parquet shards.")
@@ -92,6 +101,9 @@ class Folder(Stored):
         self.content = fingerprint(image_size, digests, *[frames] * (frames > 1))
         if frames == 1 and self.resize != "crop" and not self._all_square():
             self.content = fingerprint(self.content, self.resize)
+        self.is_mask = self._is_mask()
+        if self.is_mask:
+            self.content = fingerprint(self.content, "mask")
         exact = [
             (factor, name, values.tolist())
             for factor, columns in self.table.exact.items()
@@ -103,30 +115,40 @@ class Folder(Stored):
             labels.append(self.table.partition.tolist())
         self.fingerprint = fingerprint(self.content, *labels, *["photographs"] * photographs, *self.motion)
 
-    def _read_labels(self, factors: Sequence[str] | None, space: FactorSpace | None, pool: bool) -> None:
-        """A `metadata.csv` in the root is read alone, and names rule none of its columns out.
-
-        Stored runs depend on the fingerprint that this gives.
-        """
+    def _read_labels(
+        self, factors: Sequence[str] | None, space: FactorSpace | None, part_column: str
+    ) -> list[int | None]:
+        """Return each row's part. A `metadata.csv` in the root is read alone."""
         finder = Finder(self.root)
         csv_name = finder.find([METADATA])
         layout = {Path(csv_name): None} if csv_name else find_layout(self.root)
         if csv_name and (unread := [path for path in survey(self.root) if path not in layout]):
             note(f"{self.root} has a {METADATA}, so these are not read: {listing(unread, 3)}.")
         sheets = [_open_sheet(finder, path, part) for path, part in layout.items()]
-        self.table, counts = read_metadata(sheets, factors, space, by_name=not csv_name)
+        self.table, counts, in_column = read_metadata(sheets, factors, space, part_column, self.checks_labels)
         self.listed_in = listing(layout, 1)
         self.shards = [sheet.shard for sheet in sheets if isinstance(sheet, ShardSheet)]
-        self.caveats = [sheet.encoding_warning for sheet in sheets if sheet.encoding_warning]
-        if pool:
-            return
-        row_parts = [part for part, count in zip(layout.values(), counts, strict=True) for _ in range(count)]
-        self.caveats += set_partition(self.root, self.table, row_parts)
-        folders = {folder for name in self.table.ids for folder in name.split("/")[:-1]}
-        if self.table.partition is None and len(named_parts(folders)) > 1:
-            note(
-                f"{self.root}: the images' folders do not count as parts. For that, give each its own table."
-            )
+        self.caveats: list[str] = [sheet.encoding_warning for sheet in sheets if sheet.encoding_warning]
+        by_file = [part for part, count in zip(layout.values(), counts, strict=True) for _ in range(count)]
+        if in_column:  # a row trains only if its file and its column both let it
+            return [max(part, of_file or TRAIN) for part, of_file in zip(in_column, by_file, strict=True)]
+        if by_file[0] is None and part_column.lower() == AUTO:
+            return _parts_by_folder(self.root, self.table.ids) or by_file
+        return by_file
+
+    def _is_mask(self) -> bool:
+        """Whether every pixel is 0 or 1 of 255, as masks are saved. The answer is cached by the content."""
+
+        def kind() -> str:
+            brightest = 0
+            for row, file in self.files("Checking brightness"):
+                with open_image(file, str(self.root / self.table.ids[row])) as image:
+                    brightest = max(brightest, int(np.asarray(to_rgb(image)).max()))
+                if brightest > 1:
+                    break
+            return "mask" if brightest == 1 else "picture"
+
+        return self.frames == 1 and remembered([], ("mask", self.content), kind) == "mask"
 
     def _embedded_digests(self) -> dict[str, str]:
         return {name: digest for shard in self.shards for name, digest in shard.digests.items()}
@@ -159,7 +181,22 @@ class Folder(Stored):
                 pixels[row] = read_clip(file, self.image_size, self.frames)
             else:
                 name = str(self.root / self.table.ids[row])
-                pixels[row] = read_image(file, self.image_size, name, self.resize)
+                pixels[row] = read_image(file, self.image_size, name, self.resize, self.is_mask)
+
+
+def _parts_by_folder(root: Path, ids: Sequence[str]) -> list[int | None] | None:
+    """If the images lie below folders that are named for several parts, as `train` and `test_images` are."""
+    folders = [item.rpartition("/")[0] for item in ids]
+    named = {folder: named_parts(folder.split("/")) for folder in set(folders)}
+    if len({max(parts) for parts in named.values() if parts}) < 2:
+        return None
+    unclear = [item for item, folder in zip(ids, folders, strict=True) if not named[folder]]
+    require(
+        not unclear,
+        f"{root} has folders for training and for testing, but {listing(unclear, 3)} lies in neither. "
+        "Move it or, if the folders say nothing of the parts, set the dataset option part_column=none.",
+    )
+    return [max(named[folder]) for folder in folders]
 
 
 def _open_sheet(finder: "Finder", path: Path, part: int | None) -> Sheet:

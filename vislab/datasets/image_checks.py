@@ -56,31 +56,62 @@ def cached_hashes(source: Source) -> Hashes:
         return image_hashes(source)
 
 
-def pixel_warnings(source: Source, split: Split) -> list[str]:
-    """Generated images need no check, and scenes without objects are meant to be equal."""
-    if source.labels_only or source.layouts is not None or type(source) in MEMBERS.values():
-        return []
-    return copies_across(source, split) + too_dark(source)
+def needs_checks(source: Source) -> bool:
+    """Generated images need none, and scenes without objects are meant to be equal."""
+    return not (source.labels_only or source.layouts is not None or type(source) in MEMBERS.values())
 
 
-def copies_across(source: Source, split: Split) -> list[str]:
-    """Warnings of duplicate images: between seen and held-out cells, or between training and test."""
-    table = source.table
+def held_out_copies(source: Source, split: Split) -> NDArray[np.bool_]:
+    """The items of seen cells whose pixels are those of an item of a held-out cell."""
+    seen = split.levels.ravel()[source.table.cells] == 0
+    if not needs_checks(source) or seen.all():
+        return np.zeros_like(seen)
     hashes = cached_hashes(source)
-    warnings = []
-    seen = split.levels.ravel()[table.cells] == 0
+    return seen & np.isin(hashes, hashes[~seen])
+
+
+def set_aside_test_copies(source: Source) -> None:
+    """Where an image is in both the training and the test part, use it in only one.
+
+    A dataset's own test part stays whole. If vislab made the parts, the training part does.
+    A cell keeps its copies if it has no other images there, as when all its images are one.
+    """
+    table = source.table
+    if not needs_checks(source):
+        return
+    hashes = cached_hashes(source)
     train, test = (table.parts == PARTS.index(part) for part in ("train", "test"))
-    for originals, others, problem, effect in (
-        (seen, ~seen, "held-out cells that are also in a seen cell", "Those cells are not truly held out"),
-        (train, test, "the test part that are also in the training part", "The ceilings may be too high"),
-    ):
-        copies = np.flatnonzero(others & np.isin(hashes, hashes[originals]))
-        if len(copies):
-            original = np.argmax(originals & (hashes == hashes[copies[0]]))
-            warnings.append(
-                f"Images of {problem}: {len(copies)}, such as {table.ids[copies[0]]}, which equals "
-                f"{table.ids[original]}. {effect}. Remove the copies."
-            )
+    yields, stays = (test, train) if table.partition is None else (train, test)
+    is_copy = yields & np.isin(hashes, hashes[stays])
+    is_copy &= np.isin(table.cells, table.cells[yields & ~is_copy])
+    if is_copy.any():
+        table.parts = np.where(is_copy, PARTS.index("valid"), table.parts)
+        side = "testing" if table.partition is None else "training"
+        table.dropped[f"from {side} only, as the other part has the same image"] = int(is_copy.sum())
+
+
+def pixel_warnings(source: Source, split: Split) -> list[str]:
+    return _copy_warnings(source, split) + too_dark(source) if needs_checks(source) else []
+
+
+def _copy_warnings(source: Source, split: Split) -> list[str]:
+    table, hashes = source.table, cached_hashes(source)
+    warnings = []
+    if len(copies := np.flatnonzero(held_out_copies(source, split))):
+        held_out = split.levels.ravel()[table.cells] > 0
+        original = np.argmax(held_out & (hashes == hashes[copies[0]]))
+        warnings.append(
+            f"{len(copies)} images of seen cells are left out of training, since held-out cells have them "
+            f"too: {table.ids[copies[0]]} equals {table.ids[original]}. Check their labels."
+        )
+    test = table.rows("test")
+    untested = np.zeros(len(table.space), dtype=bool)
+    untested[table.cells[test[np.isin(hashes[test], hashes[table.rows("train")])]]] = True
+    if untested.any():
+        warnings.append(
+            f"Cells whose test images are all training images too, so that their ceilings may be too high: "
+            f"{table.space.listing(untested)}."
+        )
     return warnings
 
 

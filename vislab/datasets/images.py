@@ -39,12 +39,13 @@ def open_image(path: Path | BinaryIO, name: str | None = None) -> Iterator[Image
 
 
 def read_image(
-    path: Path | BinaryIO, size: int, name: str | None = None, resize: str = "pad"
+    path: Path | BinaryIO, size: int, name: str | None = None, resize: str = "pad", is_mask: bool = False
 ) -> NDArray[np.uint8]:
+    """In a mask, 1 is white."""
     with open_image(path, name) as opened:
         if _only_low_bytes(opened, path):
             raise ValueError(LOW_BYTES)
-        return square(opened, size, resize)
+        return square(to_rgb(opened).point(lambda value: 255 * value) if is_mask else opened, size, resize)
 
 
 def _only_low_bytes(image: ImageFile.ImageFile, path: Path | BinaryIO) -> bool:
@@ -57,10 +58,15 @@ def _only_low_bytes(image: ImageFile.ImageFile, path: Path | BinaryIO) -> bool:
         return bool(np.asarray(swapped)[..., :3].any())
 
 
-def square(image: Image.Image, size: int, resize: str) -> NDArray[np.uint8]:
-    """(size, size, 3): upright, with transparency laid over white, and resized in one of the `RESIZES`."""
+def to_rgb(image: Image.Image) -> Image.Image:
+    """Upright, in eight bits, and with transparency laid over white."""
     image = _eight_bit(ImageOps.exif_transpose(image)).convert("RGBA")
-    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+
+
+def square(image: Image.Image, size: int, resize: str) -> NDArray[np.uint8]:
+    """(size, size, 3), resized in one of the `RESIZES`."""
+    image = to_rgb(image)
     if resize == "pad" and image.width != image.height:
         return np.asarray(_padded(image, size))
     to_size = ImageOps.fit if resize == "crop" else Image.Image.resize

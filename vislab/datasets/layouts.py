@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vislab.datasets.part_column import PART_WORDS, TEST, TRAIN, VALID
 from vislab.datasets.shards import image_columns
 from vislab.errors import VislabError, listing, require
 from vislab.parquet_files import NUMBERED_SHARD, open_parquet, require_all_shards
@@ -15,12 +16,6 @@ from vislab.splits.table import PARTS, Table
 
 TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 DEPTH = 3  # of the folders below the root that are searched
-TRAIN, VALID, TEST = range(3)
-PART_WORDS = {  # Hugging Face's
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["validation", "valid", "val", "dev"], VALID),
-    **dict.fromkeys(["test", "testing", "eval", "evaluation"], TEST),
-}
 POOL = "the dataset option ignore_parts=true"
 
 
@@ -130,9 +125,12 @@ def _require_one_series(root: Path, parts: dict[Path, int | None]) -> None:
         require(len(copies) == 1, f"{root / folder} has copies of one shard: {listing(copies)}. Keep one.")
 
 
-def set_partition(root: Path, table: Table, row_parts: Sequence[int | None]) -> list[str]:
+def set_partition(root: Path, table: Table, row_parts: Sequence[int | None], pool: bool) -> list[str]:
     """Give the table the dataset's own parts, and return what a reader of results must know of them."""
     present = {part for part in row_parts if part is not None}
+    if pool:
+        require(present, f"{root} has no parts of its own, so leave out {POOL}.")
+        return []
     if len(present) < 2:
         return [
             f"The dataset's only part is {PARTS[part]}, so a fifth of each cell is for testing."

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vislab.datasets.columns import ClassColumn, NumberColumn
+from vislab.datasets.part_column import AUTO, part_columns, read_parts
 from vislab.datasets.sheets import FILE_COLUMN, Place, Sheet
 from vislab.datasets.source import Table
 from vislab.errors import VislabError, listing, require
@@ -29,32 +30,47 @@ def read_metadata(
     sheets: Sequence[Sheet],
     factors: Sequence[str] | None = None,
     space: FactorSpace | None = None,
-    *,
-    by_name: bool = False,
-) -> tuple[Table, list[int]]:
-    """The labelled images of all sheets, and how many each sheet has.
+    part_column: str = AUTO,
+    check_labels: bool = True,
+) -> tuple[Table, list[int], list[int] | None]:
+    """The labelled images of all sheets, how many each sheet has, and each one's part if a column gives it.
 
-    Without `factors` or a `space`, the columns that can be factors are. With `by_name`, a name such as
-    `caption` rules a column out, however few values it has.
+    Without `factors` or a `space`, the columns that can be factors are.
     """
     columns = list(dict.fromkeys(name for sheet in sheets for name in sheet.positions if name != FILE_COLUMN))
     declared = {name for sheet in sheets for name in sheet.class_names}
-    if space:
-        names = space.names
-    elif factors:
-        names = list(dict.fromkeys(map(str.lower, factors)))
-    else:
-        names = _factor_names(sheets, columns, declared, by_name)
+    chosen = space.names if space else list(dict.fromkeys(map(str.lower, factors or ())))
+
+    def texts(name: str, most_rows: int | None) -> list[str]:
+        rows = (fields[0] for sheet in sheets for _, fields in sheet.rows([name]))
+        return list(islice(rows, most_rows))
+
+    in_all = [
+        name
+        for name in columns
+        if all(name in sheet.positions and name not in sheet.nested for sheet in sheets)
+    ]
+    unchosen = [name for name in in_all if name not in map(str.lower, chosen)]
+    of_parts = part_columns(unchosen, part_column, texts)
+    names = chosen or _factor_names(sheets, [name for name in columns if name not in of_parts], declared)
     _require_class_names(sheets, declared.intersection(map(str.lower, names)))
-    classes = [ClassColumn(name, space) for name in names]
+    classes = [ClassColumn(name, space, _declared_names(sheets, name.lower())) for name in names]
     numbers = {
         name: [NumberColumn(column) for column in columns if column.rpartition(".")[0] == name.lower()]
         for name in names
     }
     ids, counts = _fill(sheets, [*classes, *(column for name in names for column in numbers[name])])
-    space = space or infer_space(_title(sheets), classes, set(names) if factors else declared)
+    space = space or infer_space(_title(sheets), classes, set(names) if factors else declared, check_labels)
     labels = np.stack([column.codes(space.factors[column.name]) for column in classes], axis=1)
-    return Table(space, ids, labels, _exact_values(numbers)), counts
+    return (
+        Table(space, ids, labels, _exact_values(numbers)),
+        counts,
+        read_parts(_title(sheets), of_parts, texts),
+    )
+
+
+def _declared_names(sheets: Sequence[Sheet], column: str) -> set[str]:
+    return {name for sheet in sheets for name in sheet.class_names.get(column, {}).values()}
 
 
 def factors_conflict(factors: Sequence[str] | None, space: FactorSpace | None) -> str | None:
@@ -68,28 +84,34 @@ def _title(sheets: Sequence[Sheet]) -> str:
     return listing((sheet.path for sheet in sheets), 1)
 
 
-def _factor_names(
-    sheets: Sequence[Sheet], columns: list[str], declared: set[str], by_name: bool
+def _factor_names(sheets: Sequence[Sheet], columns: list[str], declared: set[str]) -> list[str]:
+    def ruled_out(names: list[str]) -> dict[str, str]:
+        reasons = {name: "not one value a row" for name in names for sheet in sheets if name in sheet.nested}
+        suspects = [name for name in names if name not in reasons]
+        for most_rows in (HEAD_ROWS, None):
+            suspects = _mostly_distinct(sheets, suspects, most_rows)
+        return reasons | dict.fromkeys(suspects, "too many values")
+
+    return factor_names(_title(sheets), columns, declared, ruled_out)
+
+
+def factor_names(
+    title: str, columns: Sequence[str], declared: set[str], ruled_out: Callable[[list[str]], dict[str, str]]
 ) -> list[str]:
-    """All columns but the exact values and those that cannot be factors, of which the user is told."""
-    title = _title(sheets)
+    """All columns but the exact values and those that cannot be factors, of which the user is told.
+
+    `ruled_out` says which of some columns cannot be factors for what they hold, and why.
+    """
     require(columns, f"{title} has no column besides the images. Add one for each factor.")
     candidates = [name for name in columns if name.rpartition(".")[0] not in columns]
     suspects = [name for name in candidates if name not in declared]
-    reasons = {name: "by its name" for name in suspects if by_name and NO_FACTOR.fullmatch(name)}
-    reasons |= {name: "not one value a row" for name in suspects for sheet in sheets if name in sheet.nested}
-    suspects = [name for name in suspects if name not in reasons]
-    for most_rows in (HEAD_ROWS, None):
-        suspects = _mostly_distinct(sheets, suspects, most_rows)
-    reasons |= dict.fromkeys(suspects, "too many values")
+    reasons = {name: "by its name" for name in suspects if NO_FACTOR.fullmatch(name)}
+    reasons |= ruled_out([name for name in suspects if name not in reasons])
     names = [name for name in candidates if name not in reasons]
     left_out = ", ".join(f"{name} ({reasons[name]})" for name in candidates if name in reasons)
     require(names, f"{title} has no column that can be a factor: {left_out}. Add one for each. {CHOOSE}")
     if left_out:
         note(f"{title}: these columns are left out: {left_out}. {CHOOSE}")
-    for name in names:
-        if name not in declared and NO_FACTOR.fullmatch(name):
-            note(f"{title}: the column {name!r} counts as a factor. Should it? {CHOOSE}")
     return names
 
 
@@ -103,7 +125,7 @@ def _require_class_names(sheets: Sequence[Sheet], names: set[str]) -> None:
             )
 
 
-def _too_many(values: int, rows: int) -> bool:
+def too_many(values: int, rows: int) -> bool:
     return values > max(MANY_VALUES, rows / 2)
 
 
@@ -120,7 +142,7 @@ def _mostly_distinct(sheets: Sequence[Sheet], names: list[str], most_rows: int |
             if text:
                 hashes[name].add(hash(plain(text)))
                 filled[name] += 1
-    return [name for name in names if _too_many(len(hashes[name]), filled[name])]
+    return [name for name in names if too_many(len(hashes[name]), filled[name])]
 
 
 def _fill(
@@ -152,17 +174,24 @@ def _fill(
     return ids, counts
 
 
-def infer_space(title: str, columns: Sequence[ClassColumn], certain: set[str]) -> FactorSpace:
+def infer_space(
+    title: str, columns: Sequence[ClassColumn], certain: set[str], check_labels: bool
+) -> FactorSpace:
     """Factors in column order. The `certain` columns are factors, however many values they have."""
     for column in columns:
         values, rows = len(column.values()), len(column.rows)
         require(
-            column.name in certain or not _too_many(values, rows),
+            column.name in certain or not too_many(values, rows),
             f"{title}: the column {column.name!r} has {values} values in {rows} rows, so it is no factor. "
             + CHOOSE,
         )
-        for doubt in column.doubts():
-            note(f"{title}: {doubt}")
+        try:
+            if check_labels:
+                column.require_clear_classes()
+        except VislabError as error:
+            raise VislabError(f"{title}: {error}") from None
+        for remark in column.notes():
+            note(f"{title}: {remark}")
     return FactorSpace({column.name: column.values() for column in columns})
 
 

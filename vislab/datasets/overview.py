@@ -10,11 +10,11 @@ from PIL import Image, ImageDraw
 from torch import Tensor
 
 from vislab.datasets.folder import write_folder
-from vislab.datasets.fonts import legible
 from vislab.datasets.images import to_frames
 from vislab.datasets.selection import Data
 from vislab.datasets.video import write_clip
 from vislab.errors import require
+from vislab.fonts import legible
 from vislab.limits import LIMITS
 from vislab.progress import note
 from vislab.splits import Split
@@ -24,6 +24,7 @@ SHEET_COLUMNS, SHEET_ROWS = 12, 400
 SHOWN_CELLS = 8  # of a level
 HELD_OUT = "#b3400a"
 LEAKING = "from training only, as some object shows a held-out combination"
+COPIED = "from training only, as a held-out cell has the same image"
 THINNED = "from training only, by the weights of the split"
 
 
@@ -34,6 +35,7 @@ def describe(data: Data, most_cells: int | None = None) -> dict[str, Any]:
     table, split = data.source.table, data.split
     levels = split.levels.ravel()
     unused = {LEAKING: int(split.leaks(table).sum()), THINNED: int(split.thinned(table).sum())}
+    unused[COPIED] = int(data.copies.sum())
     warnings = data.warnings()
     listed = np.arange(len(levels))
     if len(levels) > (most_cells or LIMITS["cells to train on"]):

@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vislab.config.classes import import_class
 from vislab.datasets.arrays import Arrays
@@ -18,7 +20,7 @@ from vislab.datasets.cmnist import ColoredMNIST
 from vislab.datasets.covla import Covla
 from vislab.datasets.dsprites import DSprites
 from vislab.datasets.folder import Folder
-from vislab.datasets.image_checks import pixel_warnings
+from vislab.datasets.image_checks import held_out_copies, pixel_warnings, set_aside_test_copies
 from vislab.datasets.kubric import Kubric
 from vislab.datasets.mpi3d import Mpi3D, Mpi3DComplex
 from vislab.datasets.objects2d import Objects2D
@@ -26,6 +28,7 @@ from vislab.datasets.objects2d_free import FreeObjects2D
 from vislab.datasets.shapes2d import MEMBERS
 from vislab.datasets.shapes3d import Shapes3D
 from vislab.datasets.source import Rows, Source
+from vislab.datasets.spelling import require_no_misspelt_hold_out
 from vislab.errors import VislabError, listing, require, unknown
 from vislab.limits import check_limit
 from vislab.progress import note
@@ -60,7 +63,13 @@ class Data:
     split: Split
 
     def rows(self, part: Part = "all", levels: Sequence[int] | None = None) -> Rows:
-        return self.split.rows(self.source.table, part, levels)
+        """With `levels`, copies of held-out images belong to none."""
+        rows = self.split.rows(self.source.table, part, levels)
+        return rows if levels is None else rows[~self.copies[rows]]
+
+    @cached_property
+    def copies(self) -> NDArray[np.bool_]:
+        return held_out_copies(self.source, self.split)
 
     def with_random_split(self, coverage: float, seed: int) -> "Data":
         """The same images, with that share of the cells seen."""
@@ -85,9 +94,8 @@ class Data:
                 f"A generator trains on up to {self.split.examples} images of each held-out cell."
             )
         if (empty := self.source.table.counts == 0).any():
-            warnings.append(
-                f"Empty cells, on which nothing can check the judge: {self.split.space.listing(empty)}."
-            )
+            cells = self.split.space.listing(empty)
+            warnings.append(f"Empty cells, in which the judge's accuracy can at best be estimated: {cells}.")
         if (few := (tested < FEW) & ~empty).any():
             cells = self.split.space.listing(few)
             warnings.append(
@@ -104,7 +112,8 @@ class Data:
         require(
             not empty.any(),
             f"The split counts {self.split.space.listing(empty)} as seen, but that cell is empty: "
-            "there is no such image to train on. Add images or hold it out.",
+            "there is no such image to train on, apart from any copies of held-out images. "
+            "Add images or hold it out.",
         )
         tested = table.labels[table.rows("test")]
         for axis, (name, values) in enumerate(space.factors.items()):
@@ -176,6 +185,8 @@ def open_data(
         if default_split:
             note("These factors have no split of their own. Name cells with --hold-out, or give --split.")
         seen = ~cell_mask(space, hold_out).ravel()
+        if source.checks_labels:
+            require_no_misspelt_hold_out(source.table, ~seen)
         whole_values = bool(Split(space, seen, whole_values=True).unseen_values)
         if empty := int((seen & (source.table.counts == 0)).sum()):
             note(f"{empty} of the {len(space)} cells have no images, and so count as held out.")
@@ -187,6 +198,7 @@ def open_data(
             f"No seen cell has {factor}={values[0]}, and {factor} has no exact values to ask for it by, so "
             "no model could learn it. Hold out combinations of values, not a whole value.",
         )
+    set_aside_test_copies(source)
     return Data(source, chosen)
 
 

@@ -4,8 +4,9 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from vislab.csv_files import LINE, CsvFile
@@ -48,8 +49,8 @@ class Sheet(ABC):
     encoding_warning: str | None = None
     nested: Collection[str] = ()
     """The columns of lists, records or bytes."""
-    class_names: Collection[str] = ()
-    """The columns that the file itself declares to be classes."""
+    class_names: Mapping[str, Mapping[str, str]] = MappingProxyType({})
+    """For the columns that the file itself declares to be classes, the name of each number."""
 
     def __init__(self, path: Path, find_image: FindImage, columns: Sequence[str]) -> None:
         self.path, self.find_image = path, find_image

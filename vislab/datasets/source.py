@@ -35,6 +35,8 @@ class Source(ABC):
     """The factors that show only across a clip's frames. All others show in every frame."""
     partners: Partners | None = None
     """For clips of two objects: the second one, which the judge checks too."""
+    checks_labels: bool = False
+    """Whether its values are a user's text, among which a misspelling is refused."""
     labels_only: bool = False
     """Whether the pixels are missing, so that the items can only be counted."""
     default_split: str | None = None

@@ -26,7 +26,7 @@ def _from_transformers(folder: Path, **config: Any) -> Any:
 
     transformers.logging.disable_progress_bar()
     return transformers.AutoModel.from_pretrained(
-        folder, use_safetensors=True, trust_remote_code=False, **config
+        folder, use_safetensors=True, trust_remote_code=False, dtype=torch.float32, **config
     )
 
 

@@ -26,7 +26,7 @@ class Request(NamedTuple):
 
 def value_bank(split: Split, numbers: Sequence[int]) -> Conditioning:
     """A conditioning of which only the bank of exact values is used."""
-    conditioning = Conditioning()
+    conditioning = Conditioning(embedding="mlp")  # whose weights a stored ruler has
     with seeded(0):
         conditioning.build(split.space, numbers, width=1)
     return conditioning

@@ -11,13 +11,15 @@ from torch import Tensor
 
 from vislab.datasets.image_checks import DARK, Hashes, cached_hashes, dark_warning, hash_pixels, to_bytes
 from vislab.datasets.source import Rows, Source
-from vislab.metrics.changes import CHANGES
+from vislab.faults import Fault
 from vislab.metrics.judge import Judge
 from vislab.metrics.learned import LearnedJudge
 from vislab.metrics.scores import Score, source_batches
 from vislab.splits import Split
 
 EVIDENCE = 4  # samples, below which a pattern among them may be chance
+COPIED_SHARE = 0.02  # of a cell's samples may equal real images by chance, where those are simple
+SIGNATURE = 32  # hashes that stand for a set of samples
 READ_PER_CELL = 32
 AGREEMENT = 0.7  # of a cell's samples, which the judge must read as one and the same other cell
 SHORT_OF_CEILING = 0.95  # below this share of its ceiling on seen cells, a factor may be misread
@@ -79,12 +81,19 @@ class Inspection:
         for cell, shown in zip(cells[unread].tolist(), read.tolist(), strict=True):
             self.readings.setdefault(cell, []).append(shown)
 
-    def warnings(self, real: RealImages, scores: Sequence[Score], *, scenes: bool = False) -> list[str]:
+    def faults(self, real: RealImages) -> list[Fault]:
+        hashes, cells = np.concatenate(self.hash_batches), np.concatenate(self.cell_batches)
+        return sample_faults(self.split, *without_empty_scenes(self.split, hashes, cells), real.hashes)
+
+    def signature(self) -> list[int]:
+        """The smallest hashes of the samples. Two sets share about as many of these as they do of images."""
+        return np.unique(np.concatenate(self.hash_batches))[:SIGNATURE].tolist()
+
+    def warnings(self, real: RealImages, scores: Sequence[Score]) -> list[str]:
         """`scores` are those of the samples, and the ceilings."""
         hashes, cells = np.concatenate(self.hash_batches), np.concatenate(self.cell_batches)
-        warnings = []
-        if not scenes:  # the empty ones are meant to be equal
-            warnings += repeated(self.split, hashes, cells) + copied(hashes, real, self.names)
+        varied, their_cells = without_empty_scenes(self.split, hashes, cells)
+        warnings = repeated(self.split, varied, their_cells) + copied(varied, real, self.names)
         warnings += missing_cells(self.split, cells)
         brightest = int(np.flatnonzero(self.histogram).max())
         warnings += [dark_warning(brightest)] if brightest <= DARK else clamped(self.histogram, real)
@@ -92,6 +101,22 @@ class Inspection:
         if real_accuracy >= 0.5:  # or the judge is at fault
             warnings += mislabelled(self.split, self.readings) or misread(self.split, self.judge, scores)
         return warnings
+
+
+def without_empty_scenes(split: Split, hashes: Hashes, cells: Rows) -> tuple[Hashes, Rows]:
+    """Those are meant to equal each other, and the dataset's."""
+    empty = [cell for cell, count in enumerate(split.space.factors[split.space.names[0]]) if count == "0"]
+    kept = ~np.isin(cells, empty if split.counts else [])
+    return hashes[kept], cells[kept]
+
+
+def sample_faults(split: Split, hashes: Hashes, cells: Rows, real_hashes: Hashes) -> list[Fault]:
+    copies = np.bincount(cells, weights=np.isin(hashes, real_hashes))
+    found = {
+        Fault.COPIES: (copies > COPIED_SHARE * np.bincount(cells)).any(),
+        Fault.REPEATS: bool(repeated(split, hashes, cells)),
+    }
+    return [fault for fault in found if found[fault]]
 
 
 def repeated(split: Split, hashes: Hashes, cells: Rows) -> list[str]:
@@ -186,7 +211,7 @@ def misread(split: Split, judge: Judge, scores: Sequence[Score]) -> list[str]:
     for factor, stands in zip(split.space.names, judge.stands.tolist(), strict=True):
         drawn, real = on_seen_cells(f"accuracy.{factor}"), on_seen_cells(f"real_accuracy.{factor}")
         if drawn and real and np.mean(drawn) < SHORT_OF_CEILING * np.mean(real) and not all(stands):
-            changes = [change for change, stood in zip(CHANGES, stands, strict=True) if not stood]
+            changes = [change for change, stood in zip(judge.changes, stands, strict=True) if not stood]
             limits.append(f"{factor} only in objects of the dataset's own {' and '.join(changes)}")
     if not limits:
         return []

@@ -8,6 +8,7 @@ import torch
 
 from vislab.datasets.folder import Folder
 from vislab.datasets.overview import shown_cells
+from vislab.datasets.part_column import NONE
 from vislab.datasets.selection import Data
 from vislab.datasets.video import frame_size
 from vislab.errors import listing, require
@@ -19,6 +20,10 @@ from vislab.splits import Split
 from vislab.storage import PathLike
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".mp4"}
+READ_AS_MASKS = (
+    "The samples are nearly black, with values of 0 and 1 alone, so they were read as masks in which "
+    "1 is white. If they are not masks, multiply them by 255 before they become bytes."
+)
 JPEG_SUFFIXES = (".jpg", ".jpeg")
 ILL_FORMED = 0.05  # of a level's samples may be right and yet not well formed, before compression is blamed
 STRAY_FILES, STRAY_SHARE = 3, 0.05  # unlisted images that are let pass, such as a grid or a contact sheet
@@ -34,7 +39,9 @@ def open_samples(
         "Score scenes in Python, with vislab.metrics.load_scorer.",
     )
     how = resize if frames == 1 else None
-    samples = Folder(folder, image_size, space=split.space, frames=frames, ignore_parts=True, resize=how)
+    samples = Folder(
+        folder, image_size, space=split.space, frames=frames, resize=how, part_column=NONE, ignore_parts=True
+    )
     samples.verify()
     return samples
 
@@ -42,7 +49,14 @@ def open_samples(
 def score_samples(samples: Folder, scorer: Scorer) -> Scores:
     rows = np.arange(len(samples.table.ids))
     scores = scorer.judge(source_batches(samples, rows, "Judging"), names=samples.table.ids)
-    about_files = [*samples.caveats, *unlisted(samples), *enlarged(samples), *compressed(samples, scores)]
+    masks = [READ_AS_MASKS] if samples.is_mask else []
+    about_files = [
+        *masks,
+        *samples.caveats,
+        *unlisted(samples),
+        *enlarged(samples),
+        *compressed(samples, scores),
+    ]
     scores["warnings"] = about_files + scores["warnings"]
     return scores
 
@@ -87,7 +101,8 @@ def enlarged(samples: Folder) -> list[str]:
 def compressed(samples: Folder, scores: Scores) -> list[str]:
     """JPEG blurs the edges of small and coloured objects most, so it may pass for a failure to compose."""
     count = sum(name.lower().endswith(JPEG_SUFFIXES) for name in samples.table.ids)
-    ill_formed = max(level["accuracy"] - level["well_formed_accuracy"] for level in scores["levels"].values())
+    sampled = [level for level in scores["levels"].values() if "accuracy" in level]
+    ill_formed = max(level["accuracy"] - level["well_formed_accuracy"] for level in sampled)
     if not count or ill_formed <= ILL_FORMED:
         return []
     return [

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from vislab.config.specs import spec_of
-from vislab.datasets.images import square, to_floats, to_frames
+from vislab.datasets.images import square, to_floats, to_frames, to_rgb
 from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS
 from vislab.datasets.selection import Data, open_data
-from vislab.errors import require, require_positive
+from vislab.errors import VislabError, require, require_positive
 from vislab.limits import check_limit
 from vislab.metrics.encoders import Encoder
 from vislab.metrics.gallery import Gallery, Pool
@@ -25,7 +27,8 @@ from vislab.splits import Split
 from vislab.splits.space import CellLike
 from vislab.storage import PathLike
 
-SampleFunction = Callable[[Tensor, Tensor], Tensor]
+Images = Tensor | NDArray[Any] | Sequence[Any]
+SampleFunction = Callable[[Tensor, Tensor], Images]
 OVERSHOOT, OVERSHOOT_SHARE = 0.25, 0.01  # so far outside 0 to 1, so many values may lie without a warning
 
 
@@ -37,6 +40,8 @@ class Scores(dict[str, Any]):
     """Of the samples alone, without ceilings."""
     samples: dict[int, list[Tensor]]
     """The first few of each cell, by its number."""
+    signature: Sequence[int] = ()
+    """By which the same samples are recognised under another seed."""
 
 
 class Scorer:
@@ -70,15 +75,16 @@ class Scorer:
         labels, exact = map(torch.cat, zip(*conditions, strict=True))
         return labels, exact
 
-    def score(self, images: Tensor, cells: Sequence[CellLike] | Tensor) -> Scores:
+    def score(self, images: Images, cells: Sequence[CellLike] | Tensor) -> Scores:
         """Judge images (n, 3, size, size) or clips (n, frames, 3, size, size), from 0 to 1 or of bytes.
 
+        A list of PIL images or a NumPy array with the channels last, as diffusers returns, serves too.
         `cells` says what each should show: a list of cells or scenes, or labels as `load_dataset` has them.
         """
-        self._require_images(images, "The images")
-        targets = self.ruler.requests.read(cells, len(images))
+        stacked = self._as_tensor(images, "The images")
+        targets = self.ruler.requests.read(cells, len(stacked))
         size = self.ruler.batch_size
-        return self.judge(zip(*(part.split(size) for part in (images, *targets)), strict=True))
+        return self.judge(zip(*(part.split(size) for part in (stacked, *targets)), strict=True))
 
     def evaluate(
         self,
@@ -100,8 +106,8 @@ class Scorer:
         def batches() -> Iterator[Judged]:
             requests = self.ruler.requests.draw(n, seed, batch_size or self.ruler.batch_size)
             for (labels, exact), targets in requests:
-                images = sample(labels.to(device), exact.to(device))
-                self._require_images(images, "What the sampling function returns")
+                drawn = sample(labels.to(device), exact.to(device))
+                images = self._as_tensor(drawn, "What the sampling function returns")
                 require(len(images) == len(labels), f"It drew {len(images)} images for {len(labels)} labels.")
                 yield (images, *targets)
 
@@ -131,26 +137,46 @@ class Scorer:
             scores = Scores(ruler.gallery.summary(split, pool, rows + ruler.ceilings))
         else:
             scores = Scores(summarise(split, rows + ruler.ceilings))
-        is_scenes = ruler.jury.reads_layouts
-        warnings = inspection.warnings(ruler.real_images, rows + ruler.ceilings, scenes=is_scenes)
+        warnings = inspection.warnings(ruler.real_images, rows + ruler.ceilings)
         scores["judges"] = ruler.jury.fingerprints
         scores["warnings"] = conversion.warnings() + warnings + ruler.warnings
+        scores["faults"] = list(map(str, inspection.faults(ruler.real_images)))
         scores.ruler, scores.rows, scores.samples = ruler, rows, samples
+        scores.signature = inspection.signature()
         return scores
 
     def _require_count(self, n: int) -> None:
         require(isinstance(n, int) and n > 0, f"n must be a whole number above 0, but is {n!r}.")
         check_limit("samples", n * len(self.split.space), "The scorer")
 
-    def _require_images(self, images: Any, subject: str) -> None:
+    def _as_tensor(self, given: Any, subject: str) -> Tensor:
         leading = self.ruler.item_shape[:-2]
         wanted = f"{subject} must be a tensor of shape (n, {', '.join(map(str, leading))}, height, width)"
-        require(isinstance(images, Tensor), f"{wanted}, not a {type(images).__name__}.")
+        try:
+            images = _stacked(given)
+        except (TypeError, RuntimeError):
+            kinds = "a NumPy array, or a list of PIL images of one size"
+            raise VislabError(f"{wanted}, {kinds}, not this {type(given).__name__}.") from None
         require(images.shape[1:-2] == leading and images.numel(), f"{wanted}, not {tuple(images.shape)}.")
         require(
             images.is_floating_point() or images.dtype == torch.uint8,
             f"{subject} must hold floats from 0 to 1, or uint8, not {images.dtype}.",
         )
+        return images
+
+
+def _stacked(images: Any) -> Tensor:
+    """With the channels before the height. NumPy arrays may have them there, or last."""
+    if isinstance(images, Image.Image):
+        images = np.asarray(to_rgb(images))
+    if isinstance(images, np.ndarray):
+        is_last = images.ndim > 2 and images.shape[-1] == 3
+        return torch.from_numpy(np.array(np.moveaxis(images, -1, -3) if is_last else images, order="C"))
+    if isinstance(images, list | tuple):
+        return torch.stack(list(map(_stacked, images)))
+    if not isinstance(images, Tensor):
+        raise TypeError
+    return images
 
 
 class _Conversion:

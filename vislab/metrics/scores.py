@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,6 +23,8 @@ from vislab.storage import cached, fingerprint, read_json, write_json
 CORE = ("accuracy", "well_formed_accuracy")
 PIXEL_PROBE = "pixel_probe_accuracy"
 """The score of Farid et al.: the product over factors of the pixel probe's accuracy on each."""
+ESTIMATED = "estimated_accuracy"
+"""What stands in for `real_accuracy` in a held-out cell that has no test image."""
 CEILING_IMAGES = 512  # a cell, at most
 Batch = tuple[Tensor, Tensor]
 """Images, and the number of the cell that each is meant to show."""
@@ -49,8 +52,9 @@ def classes_of(cells: Tensor, split: Split) -> Tensor:
 class Jury:
     """A dataset's judges by name. The first gives the headline figures, and the others stand beside it."""
 
-    def __init__(self, judges: Mapping[str, Judge]) -> None:
-        self.judges = dict(judges)
+    def __init__(self, judges: Mapping[str, Judge], estimate: Mapping[str, float] | None = None) -> None:
+        """`estimate` is the first judge's accuracy for each factor, one factor away from the cells it saw."""
+        self.judges, self.estimate = dict(judges), estimate
         self.main = next(iter(judges.values()))
         self.pixel_probe = judges.get("pixel_probe")
         self.by_prefix = {
@@ -148,7 +152,20 @@ def real_ceiling(jury: Jury, data: Data) -> list[Score]:
         write_json(folder / "real.json", jury.ceiling("real", data.split, batches))
 
     key = fingerprint(jury.fingerprints, data.source.fingerprint, data.split.fingerprint, rows.tolist())
-    return read_json(cached("ceilings", key, build) / "real.json")
+    return read_json(cached("ceilings", key, build) / "real.json") + estimated_ceiling(jury, data)
+
+
+def estimated_ceiling(jury: Jury, data: Data) -> list[Score]:
+    """For the held-out cells without test images. Each level is taken to cost as much as the first."""
+    if jury.estimate is None:
+        return []
+    split, scores = data.split, []
+    for number in np.flatnonzero((data.counts("test") == 0) & (split.levels.ravel() > 0)):
+        cell = split.space.cell_at(number)
+        rates = {f"{ESTIMATED}.{name}": rate ** split.level(cell) for name, rate in jury.estimate.items()}
+        rates[ESTIMATED] = math.prod(rates.values())
+        scores += [cell_score(split, cell, metric, rate, 0) for metric, rate in rates.items()]
+    return scores
 
 
 def summarise(split: Split, scores: Iterable[Score]) -> dict[str, Any]:

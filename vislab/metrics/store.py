@@ -22,6 +22,7 @@ from vislab.metrics.free_detector import FreeDetector, has_free_coordinates
 from vislab.metrics.geometric import ANY_INK, GeometricJudge
 from vislab.metrics.judge import Judge
 from vislab.metrics.learned import HIDDEN, LearnedJudge, train_judge
+from vislab.metrics.leave_out import estimate_accuracy, has_images
 from vislab.metrics.linear import LinearJudge, train_linear_judge
 from vislab.metrics.pixel_probe import PixelProbe, train_pixel_probe
 from vislab.metrics.scores import Jury
@@ -75,15 +76,24 @@ def cached_judges(source: Source, steps: int | None = None, encoder: Encoder | N
         checkpoint = folder / "checkpoint.pt"
         length = learned_steps(source, steps)
         judge = _train_learned(source, length, checkpoint) if length else None
-        content = {
+        content: dict[str, Any] = {
             "learned": judge.arguments if judge else None,
             "state": judge.state_dict() if judge else None,
             "geometric": asdict(GeometricJudge(member=source.member)) if _generated(source) else None,
             "pixel_probe": asdict(train_pixel_probe(source)) if _generated(source) else None,
             "linear": asdict(train_linear_judge(source, encoder)) if encoder and source.photographs else None,
         }
+        if length and not _generated(source) and not has_images(source.table, "test").all():
+
+            def main_judge(others: Source, fold: int) -> Judge:
+                if encoder and source.photographs:
+                    return train_linear_judge(others, encoder)
+                return _train_learned(others, length, folder / f"checkpoint{fold}.pt")
+
+            content["estimate"] = estimate_accuracy(source, main_judge)
         save_tensors(folder / "judge.pt", content)
-        checkpoint.unlink(missing_ok=True)
+        for file in folder.glob("checkpoint*.pt"):
+            file.unlink()
 
     return cached("judges", judges_key(source, steps, encoder), build) / "judge.pt"
 
@@ -92,8 +102,11 @@ def _train_learned(source: Source, steps: int, checkpoint: Path) -> LearnedJudge
     space = source.table.space
     motion = [name in source.motion for name in space.names]
     partner_kinds = len(source.partners.kinds) if source.partners else 0
+    lacks_cells = not has_images(source.table, "train").all()
+    make_image_judge = partial(LearnedJudge, space.shape, source.image_size, recolors=lacks_cells)
     make_clip_judge = partial(ClipJudge, space.shape, source.image_size, motion, partner_kinds)
-    return train_judge(source, steps, make_clip_judge if source.frames > 1 else None, checkpoint=checkpoint)
+    make = make_clip_judge if source.frames > 1 else make_image_judge
+    return train_judge(source, steps, make, checkpoint=checkpoint)
 
 
 def with_own_judge(file: Path, judge: Judge | None, source: Source) -> Path:
@@ -144,7 +157,8 @@ def jury_from(stored: dict[str, Any], *, trust: bool = False, own: Judge | None 
     if "own" in stored:
         judges["own"] = copy.deepcopy(own) if own else instantiate(stored["own"]["spec"], Judge, trust=trust)
         judges["own"].load_state_dict(stored["own"]["state"])
-    return Jury(judges | _built_in_judges(migrate_judges(stored)))
+    estimate = None if judges else stored.get("estimate")  # it is of a built-in judge
+    return Jury(judges | _built_in_judges(migrate_judges(stored)), estimate)
 
 
 def migrate_judges(stored: dict[str, Any]) -> dict[str, Any]:

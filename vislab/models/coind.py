@@ -1,6 +1,6 @@
 """CoInD (Gaudi et al., arXiv 2503.01145): train a denoiser so that its factors add up.
 
-If factors are independent given the image, then for any two of them the scores obey
+If factors are independent given the image, then for one factor a and all the rest b, the scores obey
 
     s(x | a) + s(x | b) = s(x | a, b) + s(x)
 
@@ -50,15 +50,15 @@ class CoInD(Denoising):
         return {"loss": losses["loss"] + self.weight * gap, "denoising": losses["loss"], "independence": gap}
 
     def independence_loss(self, backbone: Backbone, tokens: Tokens, whole: Tensor, null: Tensor) -> Tensor:
-        """For one random pair of factors an image. The embedded conditions are (batch, factors, width)."""
+        """One random factor of each image against the rest. The embedded conditions are
+        (batch, factors, width)."""
         rank = send(torch.rand(whole.shape[:2]).argsort(1), whole.device)[..., None]
-        first, second = rank == 0, rank == 1
-        conditions = [whole.where(known, null) for known in (first, second, first | second)]
+        conditions = [whole.where(rank == 0, null), whole.where(rank > 0, null), whole]
         noise_level = self.diffusion.noise_levels(tokens.vectors)
         noisy, time = self.diffusion.add_noise(tokens.vectors, torch.randn_like(tokens.vectors), noise_level)
         predicted = self.denoise(
             backbone, torch.cat([*conditions, null]), noisy.repeat(4, 1, 1), time.repeat(4)
         )
-        given_first, given_second, given_both, given_none = predicted.float().chunk(4)
-        gap = given_first + given_second - given_both - given_none
+        given_one, given_rest, given_all, given_none = predicted.float().chunk(4)
+        gap = given_one + given_rest - given_all - given_none
         return self.diffusion.weighted(gap, noise_level).square().mean()

@@ -98,6 +98,15 @@ def _generator_provenance(folder: RunFolder) -> dict[str, Any]:
     )
     provenance = folder.provenance()
     require(
+        "outside" not in provenance,
+        f"{folder.path} holds the scores of a model from outside vislab, but not that model. "
+        "To probe it, wrap it in vislab.probes.Adapter.",
+    )
+    require(
+        folder.is_generator or "trainer.max_steps" in provenance["settings"],
+        f"{folder.path} is a run of a task, which draws no images.",
+    )
+    require(
         folder.is_generator,
         f"{folder.path} is a tokenizer's run, which cannot draw. Give it to a generator as tokenizer.config.",
     )

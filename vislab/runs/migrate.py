@@ -18,6 +18,7 @@ from typing import Any
 from vislab.config.old_values import OLD_VALUES, completed, with_old_values
 from vislab.config.specs import Config
 from vislab.errors import require
+from vislab.faults import Fault
 from vislab.runs.identity import (
     IDENTITY_VERSION,
     STEPS,
@@ -30,6 +31,7 @@ from vislab.runs.identity import (
     stored_tokenizer,
 )
 from vislab.runtime import load_tensors
+from vislab.splits import load_split
 from vislab.yaml_files import read_yaml
 
 Record = dict[str, Any]
@@ -48,6 +50,15 @@ TASKS = {
 ONLY_IN_CONFIG = ("trainer", "validation", "model.class_path", "model.dict_kwargs")
 OWN_DATASET = ("data.dataset", "data.options")
 ETA = "model.sampling.eta"
+COPIES_TRAINED = "Images of held-out cells that are also in a seen cell"
+FAULTS_IN_WORDS = {
+    "Its weights come from a run that saw these held-out cells": Fault.LEAK,
+    COPIES_TRAINED: Fault.LEAK,
+    "It was selected on held-out cells": Fault.SELECTION,
+    "samples are the dataset's own images": Fault.COPIES,
+    "The samples repeat": Fault.REPEATS,
+}
+"""Those versions stored faults only as sentences among their warnings."""
 WITHOUT_ETA = ("vislab.models.Masked", "vislab.models.Causal")
 
 
@@ -66,14 +77,28 @@ def current_provenance(provenance: Record, run: Path) -> Record:
         return provenance
     needs_config = "identity_version" not in provenance and (run / "config.yaml").exists()
     config = read_yaml(run / "config.yaml") if needs_config else None
-    return _record(provenance, config, run / "checkpoints", provenance["settings"].get(STEPS, 0))
+    record = _record(provenance, config, run / "checkpoints", provenance["settings"].get(STEPS, 0))
+    warnings = provenance.get("warnings", [])
+    copies = {"trained_on_copies": True} if any(COPIES_TRAINED in text for text in warnings) else {}
+    return {"faults": _faults(warnings)} | copies | record
+
+
+def _faults(warnings: list[str]) -> list[Fault]:
+    found = [fault for words, fault in FAULTS_IN_WORDS.items() if any(words in text for text in warnings)]
+    return list(dict.fromkeys(found))
 
 
 def current_config(config: Config, provenance: Record, run: Path) -> Config:
     """Of a run folder. `provenance` is as it was stored."""
     if is_current(provenance, run / "provenance.json"):
         return config
-    return _config(config, _settings(provenance, config))
+    config = _config(config, _settings(provenance, config))
+    data = config.get("data", {})
+    if data.get("dataset") in ("folder", "arrays") and not data["split"] and (run / "split.json").exists():
+        data["options"]["factors"] = (
+            data["options"].get("factors") or load_split(run / "split.json").space.names
+        )
+    return config
 
 
 def current_checkpoint(checkpoint: Record, path: Path) -> Record:
@@ -93,6 +118,12 @@ def current_study(about: Record, study: Path) -> Record:
     about = {key: value for key, value in about.items() if key != "shipped_as"}
     if "settings" in about:
         about["settings"] = {arm: _arm_settings(settings) for arm, settings in about["settings"].items()}
+    about["faults"] = {}
+    for arm in about["arms"]:
+        others = tuple(f"{other}: " for other in about["arms"] if other != arm)
+        about["faults"][arm] = _faults(
+            [text for text in about.get("warnings", []) if not text.startswith(others)]
+        )
     return about | {"identity_version": IDENTITY_VERSION}
 
 
@@ -175,6 +206,10 @@ def _config(config: Config, settings: Identity) -> Config:
         del options["resize"]
     if data["dataset"] == "folder" and data["split"]:  # whose factors were taken, whatever this option said
         options.pop("factors", None)
+    has_band = data["split"] in (None, "cmnist") and not data["hold_out"] and not data["coverage"]
+    if data["dataset"] == "cmnist" and has_band:  # whose cells had no weights
+        band = load_split("cmnist")
+        data = data | {"split": None, "hold_out": [band.space.format(cell) for cell in band.cells(1)]}
     return config | {"data": data | {"options": options or None}}
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from vislab.faults import Fault
 from vislab.runs.ancestry import leak_warnings, tokenizer_lineage
 from vislab.runs.folder import RunFolder
 from vislab.runs.job import Job
@@ -13,7 +14,14 @@ from vislab.tokenizers import Tokenizer
 
 Facts = dict[str, Any]
 """Keys of `provenance.json` that a run keeps when it is resumed."""
-INHERITED = ("tokenizer", "tokenizer_saw_held_out", "tokenizer_builds_in", "ancestors", "selected_on")
+INHERITED = (
+    "tokenizer",
+    "tokenizer_saw_held_out",
+    "tokenizer_builds_in",
+    "ancestors",
+    "selected_on",
+    "trained_on_copies",
+)
 
 
 def stored_facts(folder: RunFolder) -> Facts:
@@ -31,17 +39,32 @@ def new_facts(job: Job, home: RunFolder, tokenizer: Tokenizer) -> Facts:
     facts["tokenizer"] = home.provenance()["tokenizer"]
     if not job.ancestor:
         return facts | {"ancestors": tokenizer_lineage(home)}
+    if home.provenance().get("trained_on_copies"):
+        facts["trained_on_copies"] = True
     return facts | {
         "ancestors": job.ancestor.lineage(),
         "selected_on": home.provenance().get("selected_on", []),
     }
 
 
-def with_monitors(facts: Facts, monitors: Iterable[str | None]) -> Facts:
-    """For callbacks that choose a checkpoint or a stop by these logged metrics."""
-    held_out = {name for name in monitors if name and re.match(r"level[1-9]\d*/", name)}
-    selected_on = sorted(held_out.union(facts.get("selected_on", ())))
+def held_out_monitors(callbacks: Iterable[object]) -> list[str]:
+    """The held-out metrics by which these callbacks choose a checkpoint, or when to stop."""
+    monitors = (getattr(callback, "monitor", None) for callback in callbacks)
+    return [name for name in monitors if isinstance(name, str) and re.match(r"level[1-9]\d*/", name)]
+
+
+def with_monitors(facts: Facts, monitors: Iterable[str]) -> Facts:
+    selected_on = sorted({*monitors, *facts.get("selected_on", ())})
     return facts | {"selected_on": selected_on} if selected_on else facts
+
+
+def faults(facts: Facts, split: Split) -> list[Fault]:
+    """What bars a verdict on this run. Its `caveats` give the details."""
+    found = {
+        Fault.LEAK: leak_warnings(split, facts.get("ancestors", [])) or facts.get("trained_on_copies"),
+        Fault.SELECTION: facts.get("selected_on"),
+    }
+    return [fault for fault in found if found[fault]]
 
 
 def caveats(facts: Facts, split: Split) -> list[str]:

@@ -19,8 +19,12 @@ SPACE = FactorSpace({"digit": range(10), "color": list(COLORS)})
 
 
 def partial_support() -> Split:
-    """Digit d is seen in the colours d and d + 1. The 9 has only the last colour."""
-    return Split.band(SPACE, 2)
+    """Digit d is seen in the colours d and d + 1. The 9 has only the last colour.
+
+    Each digit has a tenth of the training images, so those with two colours keep half of each cell.
+    """
+    band = Split.band(SPACE, 2)
+    return band.with_weights({f"digit={digit}": 0.5 for digit in range(9)})
 
 
 def uniform() -> Split:

@@ -31,17 +31,19 @@ class FactorSpace:
 
     def __init__(self, factors: Mapping[str, Sequence[object]]) -> None:
         require(isinstance(factors, Mapping) and factors, "A factor space needs at least one factor.")
+        cells = 1
         for name, values in factors.items():
             require(isinstance(name, str) and name.strip(), f"{name!r} is no name for a factor.")
             require(
                 isinstance(values, Sequence | np.ndarray) and not isinstance(values, str) and len(values),
                 f"The factor {name!r} needs a list of values, but has {values!r}.",
             )
+            cells *= len(values)
+            check_limit("cells", cells, f"The space of {listing(factors)}")
             require(len(set(map(str, values))) == len(values), f"The factor {name!r} lists a value twice.")
         self.factors = {name: [str(value) for value in values] for name, values in factors.items()}
         self.names = list(self.factors)
         self.shape = tuple(len(values) for values in self.factors.values())
-        check_limit("cells", math.prod(self.shape), f"The space of {listing(self.names)}")
 
     def __len__(self) -> int:
         return math.prod(self.shape)

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from vislab.faults import Fault
 from vislab.studies.differences import Differences
-from vislab.studies.doubts import Doubt, Fault, doubts_at, task_doubts
+from vislab.studies.doubts import Doubt, doubts_at, task_doubts
 from vislab.studies.statistics import MARGIN, Estimate, Outcome, paired, values, verdict
 
 SAW_HELD_OUT = "†"  # marks what rests on a tokenizer that saw held-out cells
@@ -54,8 +55,13 @@ def judge_claim(seeds: pd.DataFrame, claim: Claim, level: int, metric: str = "ac
 
 
 def judge_task_claim(seeds: pd.DataFrame, claim: Claim, level: int, metric: str = "accuracy") -> Verdict:
+    """A method may draw nothing at random, as long as the other arm's seeds give the gap an interval."""
     gap = paired(seeds, claim.first, claim.second, level, metric)
-    return _weigh(claim, gap, task_doubts(seeds, claim.first), task_doubts(seeds, claim.second))
+    first, second = task_doubts(seeds, claim.first), task_doubts(seeds, claim.second)
+    same_seeds = Doubt(Fault.SAME_SEEDS, 0)
+    if same_seeds not in first or same_seeds not in second:
+        first, second = ([doubt for doubt in raised if doubt != same_seeds] for raised in (first, second))
+    return _weigh(claim, gap, first, second)
 
 
 def judge_probe_claim(seeds: pd.DataFrame, claim: Claim, gap: Estimate, *, is_rate: bool = True) -> Verdict:
@@ -72,13 +78,19 @@ def _counted(
     """The largest doubt of each fault, on seen cells or at this level, unless its part is under test."""
     raised = [*doubts_at(seeds, arm, 0), *doubts_at(seeds, arm, level, metric)]
     largest = {doubt.fault: doubt for doubt in sorted(raised, key=lambda doubt: doubt.size)}
-    if claim.differences.only_in_tokenizer:
-        largest.pop(Fault.POOR_TOKENIZER, None)
-    return [largest[fault] for fault in Fault if fault in largest]
+    counted = [largest[fault] for fault in Fault if fault in largest]
+    return [
+        doubt for doubt in counted if not (doubt.is_about_tokenizer and claim.differences.only_in_tokenizer)
+    ]
 
 
 def _reconstruct_alike(seeds: pd.DataFrame, claim: Claim, level: int) -> bool:
     """Whether both arms lose the same to their tokenizer, as they do if they share one."""
+    is_measured = all(
+        len(values(seeds, arm, level, "reconstruction_accuracy")) for arm in (claim.first, claim.second)
+    )
+    if not is_measured and claim.differences.in_tokenizer:
+        return False
     gaps = [
         values(seeds, claim.first, at, "reconstruction_accuracy")
         - values(seeds, claim.second, at, "reconstruction_accuracy")
@@ -100,16 +112,15 @@ def _weigh(
     def barred(doubt: Doubt) -> Verdict:
         return Verdict(gap, "inconclusive", doubt.fault, claim.tokenizer_saw_held_out)
 
-    for doubt in (*first, *second):
+    for doubt in sorted((*first, *second), key=lambda doubt: list(Fault).index(doubt.fault)):
         if doubt.is_severe:
             return barred(doubt)
 
     outcome, widened = verdict(gap, claim.relation), gap
     for is_first, doubts in ((True, first), (False, second)):
         for doubt in doubts:
-            size = MARGIN if share_tokenizer and doubt.fault is Fault.POOR_TOKENIZER else doubt.size
-            flatters = doubt.fault is Fault.NOISE_WINS
-            if is_first == flatters:  # without this fault, the gap would be lower
+            size = MARGIN if share_tokenizer and doubt.is_about_tokenizer else doubt.size
+            if is_first == doubt.flatters:  # without this fault, the gap would be lower
                 widened = widened._replace(low=widened.low - size)
             else:
                 widened = widened._replace(high=widened.high + size)

@@ -60,6 +60,11 @@ class Differences:
         keys = [difference.key for difference in self.design]
         return bool(keys) and not self.unknown and all(is_under(key, "tokenizer") for key in keys)
 
+    @property
+    def in_tokenizer(self) -> bool:
+        """Whether the tokenizers differ, or may."""
+        return bool(self.unknown) or any(is_under(difference.key, "tokenizer") for difference in self.design)
+
     def worded(self) -> tuple[str, str]:
         """The differences in design, and those in training."""
         design, training = list(map(str, self.design)), list(map(str, self.training))

@@ -1,55 +1,61 @@
 """Failed checks of an arm's set-up: which part is at fault, at which level, and by how much."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 
 import pandas as pd
 
-from vislab.studies.statistics import values
+from vislab.faults import ALWAYS_BAR, Fault
+from vislab.metrics.scores import ESTIMATED
+from vislab.studies.statistics import FAULTS, UNCHECKED, values
 
 READABLE = 0.65  # a judge below this on real images is blind, as one that guesses a binary factor would be
+ESTIMATE_READABLE = 0.8  # the same for an estimate, which may be 15 points too high
 RECONSTRUCTED = 0.8  # a tokenizer below this share of the real images' accuracy is poor
 TRAINED = 0.95  # an arm below this share of its ceiling on seen cells is undertrained
 UNDERTRAINED = "undertrained"  # the metric by which a task says so of a run
 NOISE_WINS = 0.5  # an untrained model's accuracy
 
 
-class Fault(StrEnum):
-    BLIND_JUDGE = "blind judge"
-    POOR_TOKENIZER = "poor tokenizer"
-    UNDERTRAINED = "undertrained"
-    NOISE_WINS = "noise wins"
-
-
 @dataclass(frozen=True)
 class Doubt:
     """A `score` that is too far from its `reference`.
 
-    Those are, for the four faults: real images and 1, reconstructions and real images, samples and their
-    ceiling, and an untrained model's samples and 0.
+    Those are real images and 1 for the judge, reconstructions and real images for the tokenizer, samples and
+    their ceiling for training, and an untrained model's samples and 0 for the floor.
+    A figure that was not measured has the worst score that it could have.
     """
 
     fault: Fault
     level: int
-    score: float
-    reference: float
+    score: float = 0
+    reference: float = 1
     worst_factor: tuple[str, float] | None = None
     """Its name and its accuracy."""
 
     @property
     def size(self) -> float:
-        """How much accuracy the arm may have lost to it or, if noise wins, gained by it."""
+        """How much accuracy the arm may have lost to it or, if it `flatters`, gained by it."""
         return abs(self.reference - self.score)
+
+    @property
+    def flatters(self) -> bool:
+        return self.fault in (Fault.NOISE_WINS, Fault.UNMEASURED_FLOOR)
+
+    @property
+    def is_about_tokenizer(self) -> bool:
+        return self.fault in (Fault.POOR_TOKENIZER, Fault.UNCHECKED_TOKENIZER)
 
     @property
     def is_severe(self) -> bool:
         """Whether the arm's scores say too little for any verdict."""
-        return self.fault is Fault.BLIND_JUDGE or self.score < self.reference / 2
+        is_measured = self.fault in (Fault.POOR_TOKENIZER, Fault.UNDERTRAINED)
+        return self.fault in ALWAYS_BAR or (is_measured and self.score < self.reference / 2)
 
 
 def _mean(seeds: pd.DataFrame, arm: str, level: int, metric: str) -> float:
-    """NaN for a figure that was not measured, which fails every comparison and so raises no doubt."""
+    """NaN for a figure that was not measured."""
     return values(seeds, arm, level, metric).mean()
 
 
@@ -60,29 +66,58 @@ def _worst_factor(seeds: pd.DataFrame, arm: str, level: int, prefix: str) -> tup
     return (str(rates.idxmin()), rates.min()) if len(rates) else None
 
 
+def recorded_doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:
+    """The faults that a run recorded of itself, or that the arm's seeds show together."""
+    lists = seeds[FAULTS][seeds.arm == arm].dropna().unique() if FAULTS in seeds else ()
+    names = {name for text in lists for name in text.split("; ")}
+    return [Doubt(fault, 0) for fault in Fault if fault in names]
+
+
+def _judge_doubt(seeds: pd.DataFrame, arm: str, level: int) -> Doubt | None:
+    real, estimated = _mean(seeds, arm, level, "real_accuracy"), _mean(seeds, arm, level, ESTIMATED)
+    if real < READABLE:
+        return Doubt(Fault.BLIND_JUDGE, level, real, 1, _worst_factor(seeds, arm, level, "real_accuracy."))
+    if estimated < ESTIMATE_READABLE:
+        worst = _worst_factor(seeds, arm, level, f"{ESTIMATED}.")
+        return Doubt(Fault.UNCHECKED_JUDGE, level, estimated, 1, worst)
+    has_no_check = math.isnan(real) and math.isnan(estimated)
+    if has_no_check or (level > 0 and _mean(seeds, arm, level, UNCHECKED) > 0):
+        return Doubt(Fault.UNCHECKED_JUDGE, level)
+    return None
+
+
 def doubts_at(seeds: pd.DataFrame, arm: str, level: int, metric: str = "accuracy") -> Iterator[Doubt]:
     """The doubts about an image generator's `metric` at one level. `seeds` is a table from `per_seed`."""
-    real = _mean(seeds, arm, level, "real_accuracy")
-    if real < READABLE:
-        yield Doubt(Fault.BLIND_JUDGE, level, real, 1, _worst_factor(seeds, arm, level, "real_accuracy."))
+    if level == 0:
+        yield from recorded_doubts(seeds, arm)
+
+    if doubt := _judge_doubt(seeds, arm, level):
+        yield doubt
         return  # it cannot test the other parts
     if "well_formed" not in metric and (read := _mean(seeds, arm, level, f"real_{metric}")) < READABLE:
         yield Doubt(Fault.BLIND_JUDGE, level, read, 1)
 
+    real = _mean(seeds, arm, level, "real_accuracy")
     reconstructed = _mean(seeds, arm, level, "reconstruction_accuracy")
+    has_tokenizer = len(values(seeds, arm, 0, "reconstruction_accuracy")) > 0
+    lacks_real_images = len(values(seeds, arm, level, ESTIMATED)) > 0
     if reconstructed < RECONSTRUCTED * real:
         worst = _worst_factor(seeds, arm, level, "reconstruction_accuracy.")
         yield (poor := Doubt(Fault.POOR_TOKENIZER, level, reconstructed, real, worst))
         if level == 0 and poor.is_severe:
             return  # it leaves the generator too little to learn
+    elif has_tokenizer and (lacks_real_images or math.isnan(reconstructed)):
+        yield Doubt(Fault.UNCHECKED_TOKENIZER, level)
 
     sampled, ceiling = _mean(seeds, arm, level, "accuracy"), pd.Series([1, real, reconstructed]).min()
     if level == 0 and sampled < TRAINED * ceiling:
         yield Doubt(Fault.UNDERTRAINED, level, sampled, ceiling)
 
-    floor = _mean(seeds, arm, level, f"untrained_{metric}")
+    floor, score = _mean(seeds, arm, level, f"untrained_{metric}"), _mean(seeds, arm, level, metric)
     if level > 0 and floor >= NOISE_WINS:
         yield Doubt(Fault.NOISE_WINS, level, floor, 0)
+    elif level > 0 and math.isnan(floor) and score > 0:
+        yield Doubt(Fault.UNMEASURED_FLOOR, level, score, 0)
 
 
 def doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:
@@ -94,36 +129,62 @@ def doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:
 
 
 def task_doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:
-    """The doubt about an arm of a task, if the task marked any of its runs as undertrained."""
-    if not values(seeds, arm, 0, UNDERTRAINED).any():
-        return []
-    seen = pd.Series([TRAINED, _mean(seeds, arm, 0, "accuracy")]).min()
-    return [Doubt(Fault.UNDERTRAINED, 0, seen, 1)]
+    """The doubts about an arm of a task. One that checks its training must do so in every run."""
+    raised = recorded_doubts(seeds, arm)
+    marks = values(seeds, arm, 0, UNDERTRAINED)
+    if UNDERTRAINED in seeds and len(marks) < seeds.seed[seeds.arm == arm].nunique():
+        return [*raised, Doubt(Fault.UNDERTRAINED, 0)]
+    if marks.any():
+        seen = pd.Series([TRAINED, _mean(seeds, arm, 0, "accuracy")]).min()
+        raised.append(Doubt(Fault.UNDERTRAINED, 0, seen, 1))
+    return raised
 
 
 def finding(doubt: Doubt) -> str:
-    """What was measured, as a sentence."""
+    """What was found, as a sentence."""
     where = f"level {doubt.level}" if doubt.level else "seen cells"
     score, reference = f"{doubt.score:.0%}", f"{doubt.reference:.0%}"
     worst = ", and the worst factor is {} at {:.0%}".format(*doubt.worst_factor) if doubt.worst_factor else ""
+    estimate = f"is estimated at only {score}{worst}" if doubt.worst_factor else "cannot be estimated"
     return {
+        Fault.LEAK: "Held-out cells leaked into its training.",
+        Fault.SELECTION: "Its weights were chosen by their scores on held-out cells.",
+        Fault.COPIES: "Its samples are copies of the dataset's images.",
+        Fault.REPEATS: "Its samples repeat each other.",
+        Fault.SAME_SEEDS: "All its seeds have the same scores, so they are one result.",
         Fault.BLIND_JUDGE: f"The judge reads only {score} of the real images of {where} rightly{worst}.",
+        Fault.UNCHECKED_JUDGE: (
+            f"No real test image shows some of {'the cells of ' * bool(doubt.level)}{where}, "
+            f"and the judge's accuracy there {estimate}."
+        ),
         Fault.POOR_TOKENIZER: (
             f"The tokenizer's reconstructions of {where} score {score} against {reference} "
             f"for real images{worst}."
         ),
+        Fault.UNCHECKED_TOKENIZER: f"Without real images, nothing shows that the tokenizer can code {where}.",
         Fault.UNDERTRAINED: (
             f"The generator is undertrained: it scores {score} on {where}, whose ceiling is {reference}."
         ),
         Fault.NOISE_WINS: f"Noise wins {where}: the judge passes {score} of an untrained model's samples.",
+        Fault.UNMEASURED_FLOOR: f"What an untrained model scores on {where} was not measured.",
     }[doubt.fault]
 
 
 def advice(doubt: Doubt, *, is_outside: bool) -> str:
     """What the user can do about it. The settings of vislab do not apply to an outside model."""
     return {
+        Fault.LEAK: "Train it again without them, in a new folder.",
+        Fault.SELECTION: "Train for a fixed length, or monitor level0/accuracy.",
+        Fault.COPIES: "Score what the model draws.",
+        Fault.REPEATS: "Draw each from other noise."
+        if is_outside
+        else "Look at them: the model may have collapsed.",
+        Fault.SAME_SEEDS: "Train and sample each seed anew.",
         Fault.BLIND_JUDGE: "Check the labels, or raise model.evaluation.judge_steps.",
+        Fault.UNCHECKED_JUDGE: "Add images of those cells, or of more of the others.",
         Fault.POOR_TOKENIZER: "Use finer tokens, train it longer, or name another in tokenizer.config.",
+        Fault.UNCHECKED_TOKENIZER: "Compare arms that share it.",
         Fault.UNDERTRAINED: "Train it longer." if is_outside else "Raise trainer.max_steps.",
         Fault.NOISE_WINS: "Look at the samples.",
+        Fault.UNMEASURED_FLOOR: "Run the study again, in a new folder.",
     }[doubt.fault]

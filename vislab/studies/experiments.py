@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
+from vislab.faults import Fault
 from vislab.metrics.scores import Score
 from vislab.progress import note
 from vislab.runs.folder import RunFolder, environment
@@ -45,6 +46,8 @@ class Outcome:
     examples: list[dict[str, Any]] = field(default_factory=list)
     """Each with a `cell`, a `prompt`, an `output`, and whether that is `right`."""
     warnings: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    """What bars a verdict on this run, such as a leak."""
 
     def check_training(self, subject: str, seen_accuracy: float, n: int) -> None:
         """Add the score `undertrained`, which is 1 if `subject` fails on what it was trained for."""
@@ -128,6 +131,7 @@ class Trial:
             outcome = self.experiment.measure(self.seed, folder.path)
             write_csv(folder / "metrics.csv", pd.DataFrame(outcome.scores).assign(step=0))
             write_json(folder / "ceilings.json", [])
+            folder.record(faults=outcome.faults)
             folder.finish(asdict(outcome))
 
 

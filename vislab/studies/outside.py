@@ -19,13 +19,21 @@ from vislab.metrics.scorer import Scores
 from vislab.metrics.scores import classes_of
 from vislab.progress import note
 from vislab.runs.folder import RUN_FORMAT, RunFolder
-from vislab.runs.identity import IDENTITY_VERSION, differences, explain, flatten
+from vislab.runs.identity import IDENTITY_VERSION, differences, explain, flatten, unseeded
 from vislab.runtime import save_tensors
+from vislab.splits import FactorSpace, Split
 from vislab.storage import exclusive, fingerprint, require_empty, write_json, write_text
-from vislab.studies.consistency import OUTSIDE, Record, require_alike
+from vislab.studies.consistency import OUTSIDE, Record, require_alike, require_comparable
 from vislab.studies.figures import SHOWN_SAMPLES
 from vislab.studies.report import write_report
-from vislab.studies.results import STUDY_FORMAT, collect, read_description, run_folders, stored_records
+from vislab.studies.results import (
+    STUDY_FORMAT,
+    collect,
+    read_description,
+    require_averageable,
+    run_folders,
+    stored_records,
+)
 from vislab.studies.spec import ARM_NAME, read_claim
 
 Provenance = dict[str, Any]
@@ -72,8 +80,8 @@ def add_results(
         about = _description(study)
         records = stored_records(study)
         folder = RunFolder(study / "runs" / arm / f"seed{seed}")
+        peers = _peers(study, arm, provenance, history[max(history)].ruler.split, records)
         _require_fits(arm, folder, provenance, about, records)
-        peers = _peers(study, arm, provenance, records)
         _require_same_gallery(study, history[max(history)].ruler, peers)
         _forget_replaced(arm, seed, about, records)
         claims = _claims(arm, peers, compare, about["outside_claims"])
@@ -84,6 +92,8 @@ def add_results(
             elif [first, relation, second] not in about["outside_claims"]:
                 about["outside_claims"].append([first, relation, second])
         about["arms"] = list(dict.fromkeys([*about["arms"], arm]))
+        identities = require_averageable([*records, _record(arm, folder, provenance)], {})
+        require_comparable(identities, about.get("sources", {}), about["compare"] + about["outside_claims"])
         write_json(study / "study.json", about)
         _write_run(folder, history, provenance)
         collect(study)
@@ -138,6 +148,8 @@ def _provenance(
         "settings": flatten(settings),
         "fingerprints": ruler.fingerprints,
         "scores": fingerprint({step: entry.rows for step, entry in history.items()}),
+        "signature": list(map(str, final.signature)),
+        "faults": final.get("faults", []),
         "dataset": ruler.dataset,
         "conditioning": conditioning,
         OUTSIDE: texts,
@@ -171,13 +183,36 @@ def _require_fits(
         not folder.finished or folder.provenance()["scores"] == provenance["scores"],
         f"{folder.path} holds other results. Use another seed or name, or remove that folder.",
     )
+    require_alike([*own, _record(arm, folder, provenance)])
+    signature = set(provenance["signature"])
+    for record in own:
+        if record.folder and record.seed != provenance["seed"]:
+            shared = signature.intersection(record.folder.provenance().get("signature", ()))
+            require(
+                len(shared) <= max(len(signature) // 2, 1),
+                f"These samples are those of {record.name}. A seed is a model that was trained anew, so "
+                "give each its own samples.",
+            )
+
+
+def _record(arm: str, folder: RunFolder, provenance: Provenance) -> Record:
     judges = {f"judge.{name}": value for name, value in provenance["fingerprints"]["judges"].items()}
-    added = Record(arm, provenance["seed"], provenance["settings"] | judges, folder)
-    require_alike([*own, added])
+    return Record(arm, provenance["seed"], unseeded(provenance["settings"]) | judges, folder)
 
 
-def _peers(study: Path, arm: str, provenance: Provenance, records: Sequence[Record]) -> dict[str, Provenance]:
-    """The study's other arms on the same data and split, which must have the same judges and encoder."""
+def _split_at(seed: int, peer: Provenance, space: FactorSpace) -> str:
+    """The fingerprint of the split that an arm has for this seed."""
+    coverage = peer["settings"].get("data.coverage")
+    return Split.random(space, 1 - coverage, seed).fingerprint if coverage else peer["fingerprints"]["split"]
+
+
+def _peers(
+    study: Path, arm: str, provenance: Provenance, split: Split, records: Sequence[Record]
+) -> dict[str, Provenance]:
+    """The study's other arms on the same data and split, which must have the same judges and encoder.
+
+    If each of their seeds draws its own split, the settings in `provenance` get their coverage.
+    """
     order = read_description(study)["arms"] if records else []
     finished = {name: folder for name, _, folder in run_folders(study) if folder.finished and name != arm}
     others = {name: finished[name].provenance() for name in order if name in finished}
@@ -191,9 +226,18 @@ def _peers(study: Path, arm: str, provenance: Provenance, records: Sequence[Reco
         on_data or not others,
         f"The arms of {study} ran on other images than the scorer's. Give it the same dataset and options.",
     )
-    peers = {name: other for name, other in on_data.items() if other["fingerprints"]["split"] == own["split"]}
-    require(peers or not others, f"The arms of {study} have another split than the scorer. Give it theirs.")
+    seed = provenance["seed"]
+    peers = {
+        name: other for name, other in on_data.items() if _split_at(seed, other, split.space) == own["split"]
+    }
+    require(
+        peers or not others,
+        f"The arms of {study} have another split than the scorer. Train and score with theirs, which is "
+        f"runs/<arm>/seed{seed}/split.json.",
+    )
     for name, peer in peers.items():
+        if coverage := peer["settings"].get("data.coverage"):
+            provenance["settings"]["data.coverage"] = coverage
         judges = peer["fingerprints"]["judges"]
         changed = differences(flatten({"judge": judges}), flatten({"judge": own["judges"]}))
         require(

@@ -5,9 +5,10 @@ from itertools import product
 from typing import NamedTuple
 
 from vislab.errors import listing
-from vislab.metrics.scores import PIXEL_PROBE
+from vislab.faults import Fault
+from vislab.metrics.scores import ESTIMATED, PIXEL_PROBE
 from vislab.studies.claims import SAW_HELD_OUT, judge_claim
-from vislab.studies.doubts import NOISE_WINS, Fault, advice, doubts, finding, task_doubts
+from vislab.studies.doubts import NOISE_WINS, advice, doubts, finding, task_doubts
 from vislab.studies.view import View
 
 SEE_REPORT = "See the warnings in the report."
@@ -63,10 +64,12 @@ def about_generators(view: View) -> Iterator[Remark]:
             yield Remark(arm, mark, f"{finding(doubt)} {advice(doubt, is_outside=arm in view.outside)}")
         noisy_levels = [doubt.level for doubt in raised if doubt.fault is Fault.NOISE_WINS]
         yield from _noisy_cells(view, arm, noisy_levels)
-        if arm not in view.outside and any(
-            run.provenance().get("caveats") for run in view.folders[arm].values()
-        ):
-            yield Remark(arm, "leak of held-out cells")
+    if ESTIMATED in view.seeds:
+        text = (
+            "Some held-out cells have no real images. Their ceiling is an estimate, from judges that were "
+            "trained with other cells left out."
+        )
+        yield Remark(None, "Some ceilings are estimated.", text)
     for text in view.stored_warnings():
         yield Remark(None, SEE_REPORT, text)
 
@@ -96,5 +99,6 @@ def about_claims(view: View) -> Iterator[Remark]:
 def about_task(view: View, texts: Iterable[str]) -> Iterator[Remark]:
     """`texts` are the warnings of the task's runs."""
     for arm in view.arms:
-        yield from (Remark(arm, str(doubt.fault)) for doubt in task_doubts(view.seeds, arm))
+        for doubt in task_doubts(view.seeds, arm):  # a run says for itself how far it is undertrained
+            yield Remark(arm, str(doubt.fault), "" if doubt.fault is Fault.UNDERTRAINED else finding(doubt))
     yield from (Remark(None, SEE_REPORT, text) for text in texts)

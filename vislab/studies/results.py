@@ -145,10 +145,16 @@ def collect(study: Path, *, planned: Mapping[str, Identity] | None = None) -> bo
     outdated = {(arm, seed) for arm, seed, _ in finished if arm in targets}
     from_scratch = not (study / "results.csv").exists()
     _describe_arms(about, identities)
+    without_folder = {run.arm for run in records if run.counts and not run.folder}
+    about["faults"] = {arm: kept for arm, kept in about.get("faults", {}).items() if arm in without_folder}
     caveats = [
         f"{arm}: {text}" for arm, _, folder in finished for text in folder.provenance().get("caveats", ())
     ]
     about["warnings"] = list(dict.fromkeys(about["warnings"] + caveats))
+    for arm, _, folder in finished:  # they outlast the runs, as the rows do
+        for fault in folder.provenance().get("faults", ()):
+            known = about["faults"].setdefault(arm, [])
+            known += [fault] * (fault not in known)
     for arm, _, folder in reversed(finished):
         if facts := recorded(folder.provenance()):
             about.setdefault("tokenizers", {})[arm] = facts

@@ -109,7 +109,7 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
     claims = list(dict.fromkeys(claim for at_points in made.values() for claim in at_points))
     on_grid = [{"written": claim, "at_points": made[claim]} for claim in made if len(made[claim]) > 1]
     probes = _probes(content.get("probes"), list(arms), points)
-    description = str(content.get("description", "")).strip()
+    description = str(content.get("description") or "").strip()
     return Study(
         path.stem,
         description,

@@ -9,8 +9,12 @@ import pandas as pd
 from scipy import stats
 from scipy.special import stdtrit  # the quantiles of Student's t
 
+from vislab.metrics.scores import ESTIMATED
+
 MARGIN = 0.10  # a difference whose interval lies within this of zero is no difference
 LEAST_SEEDS = 3  # for a verdict
+UNCHECKED = "unchecked"  # a metric: 1 for a held-out cell on which nothing has checked the judge
+FAULTS = "faults"  # a column of `summary.csv`: those that the arm's runs recorded, with "; " between
 Outcome = Literal["agrees", "disagrees", "no difference", "inconclusive"]
 
 
@@ -83,8 +87,19 @@ def verdict(difference: Estimate, relation: str, *, is_rate: bool = True) -> Out
     return "no difference" if small else "inconclusive"
 
 
+def _unchecked_cells(results: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the metric `UNCHECKED`, for the held-out cells whose samples have no ceiling."""
+    key = ["arm", "seed", "cell"]
+    checked = results[results.metric.isin(["real_accuracy", ESTIMATED])]
+    sampled = results[(results.metric == "accuracy") & (results.level > 0)]
+    is_checked = pd.MultiIndex.from_frame(sampled[key]).isin(pd.MultiIndex.from_frame(checked[key]))
+    is_task = checked.empty
+    return sampled[~is_checked & (not is_task)].assign(metric=UNCHECKED, value=1.0)
+
+
 def by_level(results: pd.DataFrame) -> pd.DataFrame:
     """The mean over each level's cells, for every arm, seed, step and metric."""
+    results = pd.concat([results, _unchecked_cells(results)])
     return results.groupby(["arm", "seed", "step", "level", "metric"], as_index=False).value.mean()
 
 
@@ -94,6 +109,14 @@ def per_seed(levels: pd.DataFrame) -> pd.DataFrame:
     final = last.pivot(index=["arm", "seed", "level"], columns="metric", values="value")
     peak = levels[levels.metric == "accuracy"].groupby(["arm", "seed", "level"]).value.max()
     return final.assign(peak_accuracy=peak).rename_axis(columns=None).reset_index()
+
+
+def seeds_repeat(results: pd.DataFrame) -> bool:
+    """Whether all seeds in an arm's rows have the same accuracy in each cell, where chance could act."""
+    rows = results[results.metric == "accuracy"].sort_values("step")
+    final = rows.groupby(["seed", "cell"]).value.last().unstack()
+    is_between = (final > 0) & (final < 1)
+    return len(final) > 1 and len(final.drop_duplicates()) == 1 and is_between.iloc[0].sum() > 1
 
 
 def values(seeds: pd.DataFrame, arm: str, level: int, metric: str) -> pd.Series:

@@ -9,10 +9,10 @@ import pandas as pd
 
 from vislab.metrics.gallery import RETRIEVAL
 from vislab.metrics.metric import METRIC_PREFIX
-from vislab.metrics.scores import CORE, PIXEL_PROBE
+from vislab.metrics.scores import CORE, ESTIMATED, PIXEL_PROBE
 from vislab.runs import continuation
 from vislab.studies.claims import Claim, Verdict, judge_claim, judge_task_claim
-from vislab.studies.doubts import TRAINED, doubts, task_doubts
+from vislab.studies.doubts import TRAINED, Doubt, doubts, task_doubts
 from vislab.studies.statistics import LEAST_SEEDS, Estimate, values
 from vislab.studies.text_table import TextTable
 
@@ -71,8 +71,9 @@ def task_tables(
         for arm in arms:
             estimates = [_estimate(seeds, arm, level, metric) for level in levels]
             count = max(estimate.n for estimate in estimates)
-            name = f"{arm} (undertrained)" if task_doubts(seeds, arm) else arm
-            rows.append([name, str(count), *map(Estimate.percent, estimates)])
+            rows.append(
+                [_marked(arm, task_doubts(seeds, arm)), str(count), *map(Estimate.percent, estimates)]
+            )
         title = metric.replace("_", " ").capitalize()
         caption = f"{meaning} In %: the mean over seeds and its 95% interval. A dash marks what was not run."
         by_metric.append(TextTable(metric, title, caption, ["Arm", "Seeds", *levels.values()], rows))
@@ -85,6 +86,11 @@ def task_tables(
     caption = "Accuracy in %, as the mean over seeds."
     by_cell = TextTable("cells", "Every cell", caption, ["Cell", "Level", *arms], cells)
     return [table for table in (by_metric[0], compared, by_cell, *by_metric[1:]) if table.rows]
+
+
+def _marked(arm: str, raised: Sequence[Doubt]) -> str:
+    faults = dict.fromkeys(doubt.fault for doubt in raised)
+    return f"{arm} ({', '.join(faults)})" if faults else arm
 
 
 def _estimate(seeds: pd.DataFrame, arm: str, level: int, metric: str) -> Estimate:
@@ -153,8 +159,7 @@ def tables(
 def _accuracy_table(scores: _Scores) -> TextTable:
     rows = []
     for arm in scores.arms:
-        faults = dict.fromkeys(doubt.fault for doubt in doubts(scores.seeds, arm))
-        name = f"{arm} ({', '.join(faults)})" if faults else arm
+        name = _marked(arm, doubts(scores.seeds, arm))
         count = scores.seed_count(arm, "accuracy")
         peak = scores.intervals(arm, "peak_accuracy")[-1]
         floor = scores.level_means(arm, "untrained_accuracy")
@@ -198,6 +203,10 @@ def _ceilings_table(scores: _Scores) -> TextTable:
     for arm, (label, prefix) in product(scores.arms, IMAGES[1:]):
         if scores.seed_count(arm, f"{prefix}accuracy"):
             rows.append([arm, label, *scores.core_means(arm, prefix)])
+        estimates = scores.estimates(arm, ESTIMATED)
+        if prefix == "real_" and any(estimate.n for estimate in estimates):
+            means = [estimate.percent(interval=False) for estimate in estimates]
+            rows.append([arm, "estimate, for cells with no real images", *means])
     caption = (
         "Accuracy / well formed, in %, of real images that nothing trained on, and of their "
         "reconstructions. A generator cannot be expected to pass what its tokenizer reaches."

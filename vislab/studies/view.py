@@ -8,12 +8,13 @@ from typing import Any
 import pandas as pd
 
 from vislab.errors import listing, require, require_known
+from vislab.faults import Fault
 from vislab.runs.folder import RunFolder
 from vislab.runs.identity import Identity, unseeded
 from vislab.studies import differences
 from vislab.studies.claims import Claim
 from vislab.studies.results import read_description, read_whole, run_folders
-from vislab.studies.statistics import by_level, per_seed
+from vislab.studies.statistics import FAULTS, by_level, per_seed, seeds_repeat
 from vislab.studies.sweeps import Grid, chosen_arms, point_name, swept_keys
 from vislab.studies.tables import level_names
 from vislab.studies.tokenizer_facts import TokenizerFacts, recorded, tokenizer_facts
@@ -36,6 +37,8 @@ class View:
         self.results = self._shown_rows(self.all_results)
         self.levels = by_level(self.results)
         self.seeds = per_seed(self.levels)
+        if faults := self._faults():
+            self.seeds[FAULTS] = self.seeds.arm.map(faults)
         self.grid: Grid = self.by_arm("grid")
 
     def _labels(self, arms: list[str]) -> dict[str, str]:
@@ -53,6 +56,14 @@ class View:
         alike = [arm for arm in arms if list(labels.values()).count(labels[arm]) > 1]
         require(not alike, f"--labels gives several arms the same label: {listing(alike)}.")
         return labels
+
+    def _faults(self) -> dict[str, str]:
+        """The column `FAULTS`, for the arms that have any."""
+        recorded, faults = self.by_arm("faults"), {}
+        for arm, rows in self.results.groupby("arm"):
+            if names := [*recorded.get(arm, ()), *[Fault.SAME_SEEDS] * int(seeds_repeat(rows))]:
+                faults[arm] = "; ".join(names)
+        return faults
 
     def _shown_rows(self, table: pd.DataFrame) -> pd.DataFrame:
         return table.assign(arm=table.arm.map(self.label_of)).dropna(subset="arm")
@@ -177,7 +188,7 @@ class View:
     @cached_property
     def redrawn(self) -> list[str]:
         """The arms in which each seed has a split of its own."""
-        return [arm for arm, keys in self.by_arm("settings").items() if "data.coverage" in keys]
+        return [arm for arm, keys in self.by_arm("settings").items() if keys.get("data.coverage")]
 
     def stored_warnings(self) -> list[str]:
         """Those of `study.json`, without the ones about a hidden arm, and those of outside arms' samples."""

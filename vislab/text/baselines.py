@@ -109,7 +109,7 @@ class ActivationAddition(Baseline):
         return torch.stack(means).mean(0)
 
     def _block(self, model: Any) -> nn.Module:
-        depth = model.config.num_hidden_layers
+        depth = model.config.get_text_config().num_hidden_layers
         layer = depth // 2 if self.layer is None else self.layer
         lists = (module for module in model.modules() if isinstance(module, nn.ModuleList))
         return next(blocks for blocks in lists if len(blocks) == depth)[layer]
@@ -198,7 +198,7 @@ class MergedLora(Baseline):
 
 
 def require_layer(layer: int, config: Any) -> None:
-    depth = config.num_hidden_layers
+    depth = config.get_text_config().num_hidden_layers
     require(
         0 <= layer < depth, f"The model has {depth} blocks, so layer must be 0 to {depth - 1}, not {layer}."
     )

@@ -13,7 +13,7 @@ from transformers.modeling_outputs import CausalLMOutput
 from vislab.errors import require
 from vislab.models.composition import coefficients, mix
 from vislab.text.models import LanguageModel
-from vislab.text.passes import run, stops
+from vislab.text.passes import context_length, run, stops
 
 
 def _terms(
@@ -24,7 +24,7 @@ def _terms(
     require(len(weights) == len(experts), f"There are {len(experts)} experts and {len(weights)} weights.")
     require(all(map(math.isfinite, weights)), "An expert's weight must be a finite number.")
     for expert in experts:
-        sizes = [lm.model.config.vocab_size for lm in (base, expert)]
+        sizes = [lm.model.config.get_text_config().vocab_size for lm in (base, expert)]
         require(
             sizes[0] == sizes[1] and base.tokenizer.get_vocab() == expert.tokenizer.get_vocab(),
             f"{base.name} and {expert.name} have different vocabularies ({sizes[0]} and {sizes[1]} tokens), "
@@ -52,9 +52,9 @@ class Composed(nn.Module):
         self.coefficients = tuple(terms.values())
         self.tokenizer = base.tokenizer
         self.config = copy.deepcopy(base.model.config)
-        limits = [getattr(network.config, "max_position_embeddings", None) for network in terms]
+        limits = [context_length(network) for network in terms]
         if any(limits):
-            self.config.max_position_embeddings = min(filter(None, limits))
+            self.config.get_text_config().max_position_embeddings = min(filter(None, limits))
         self.generation_config = copy.deepcopy(base.model.generation_config)
         eos_ids = set().union(*(stops(lm.model) for lm in (base, *experts)))
         self.generation_config.update(eos_token_id=sorted(eos_ids) or None, cache_implementation=None)

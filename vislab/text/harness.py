@@ -20,6 +20,7 @@ PASSED_ON = (  # the arguments of the harness's `hf` model that act on one that 
     "prefix_token_id",
     "think_end_token",
     "enable_thinking",
+    "add_bos_token",
 )
 HARNESS_DEVICE = "cuda:0"  # its default, which it names even on a machine without one
 
@@ -44,8 +45,10 @@ class ComposedLM(HFLM):
         task_arithmetic: bool = False,
         dtype: str = "auto",
         device: str | None = None,
+        trust_remote_code: bool = False,
         **options: Any,
     ) -> None:
+        """The harness passes `trust_remote_code` on to every model. Here it is for the task's data alone."""
         numbers = [match[1] for key in options if (match := re.fullmatch(r"expert(\d+)", key))]
         require(base and numbers, "The model `composed` needs --model_args base=MODEL,expert1=MODEL.")
         experts = [str(options.pop(f"expert{number}")) for number in numbers]

@@ -18,7 +18,7 @@ from vislab.progress import slices
 from vislab.runtime import derive_seed, seeded, weights_fingerprint
 from vislab.storage import PathLike
 from vislab.text import loading
-from vislab.text.passes import run, stops
+from vislab.text.passes import context_length, run, stops
 
 Ids = list[int]
 SPACE_MARKS = " Ġ▁"  # a space in a plain, a byte-level and a SentencePiece vocabulary
@@ -140,7 +140,7 @@ class LanguageModel:
         return before, after
 
     def require_fit(self, lengths: Sequence[int], more: int = 0) -> None:
-        limit = getattr(self.model.config, "max_position_embeddings", None) or float("inf")
+        limit = context_length(self.model) or float("inf")
         for number, length in enumerate(lengths, 1):
             require(length, f"Prompt {number} is empty.")
             require(

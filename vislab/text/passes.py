@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from vislab.errors import require
+from vislab.errors import listing, require
 
 
 def run(
@@ -38,3 +38,19 @@ def stops(model: Any) -> set[int]:
     if eos is None:
         return set()
     return {eos} if isinstance(eos, int) else set(eos)
+
+
+def context_length(model: Any) -> int | None:
+    """A model that also reads images, such as Gemma 3, keeps its sizes in a config of their own."""
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None)
+
+
+def require_attention(model: Any, name: str) -> None:
+    """vislab drops rows from a KV cache and sends gradients through it, which a recurrent state forbids."""
+    kinds = getattr(model.config.get_text_config(), "layer_types", None) or ()
+    recurrent = sorted(set(kinds) - {"full_attention", "sliding_attention", "chunked_attention", "attention"})
+    require(
+        not recurrent,
+        f"{name} has layers of the kind {listing(recurrent)}, which keep no KV cache. Steering and "
+        "continuous thoughts need a model with ordinary attention in every layer.",
+    )

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from vislab.errors import require_positive
 from vislab.storage import read_json, write_json
 from vislab.text.models import Ids, LanguageModel
-from vislab.text.passes import run
+from vislab.text.passes import require_attention, run
 from vislab.text.tuning import optimise, random_rows
 
 Reasoning = Literal["direct", "cot", "coconut"]
@@ -25,6 +25,9 @@ class Reasoner:
     lm: LanguageModel
     thoughts: int = 0
     """The number of continuous thoughts between a prompt and the generated text."""
+
+    def __post_init__(self) -> None:
+        require_attention(self.lm.model, self.lm.name)
 
     def think(self, ids: Tensor, mask: Tensor) -> tuple[list[Tensor], Tensor, Any]:
         """The embedded prompts and then each thought, their mask, and the KV cache of all but the last.

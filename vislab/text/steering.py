@@ -17,6 +17,7 @@ from vislab.storage import PathLike, atomic, check_format
 from vislab.text.behaviours import Behaviour
 from vislab.text.distillation import Distillation, Lesson
 from vislab.text.models import Answer, Ids, LanguageModel
+from vislab.text.passes import require_attention
 from vislab.text.tuning import optimise
 
 Method = Literal["instructions", "concatenation", "word", "and", "hybrid"]
@@ -30,6 +31,9 @@ class Steerer:
     lm: LanguageModel
     system: str | None = None
     tokens: dict[str, Tensor] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require_attention(self.lm.model, self.lm.name)
 
     def prompt(self, question: str, behaviours: Sequence[Behaviour], method: Method, wording: int = 0) -> Ids:
         """The prompt's ids. The id -1 - i stands for the i-th of the steering `tokens`."""

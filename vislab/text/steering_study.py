@@ -13,6 +13,8 @@ from safetensors.torch import load_file, save
 
 from vislab.errors import require, require_known, require_positive
 from vislab.extras import import_extra
+from vislab.faults import Fault
+from vislab.metrics.sample_checks import EVIDENCE
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
 from vislab.storage import fingerprint, write_json
@@ -346,6 +348,9 @@ class Steering(Experiment):
                 Score(cell=cell, level=self.level(group), metric=metric, value=value, n=self.samples)
                 for metric, value in self.rates(group, marked).items()
             ]
+            repeats = any(2 * answers.output.nunique() <= len(answers) >= EVIDENCE for answers in marked)
+            if repeats and Fault.REPEATS not in outcome.faults:
+                outcome.faults.append(Fault.REPEATS)
             first = marked[0].iloc[0]
             outcome.examples.append(
                 {"cell": cell, "prompt": first.prompt, "output": first.output, "right": bool(first.accuracy)}

@@ -14,13 +14,16 @@ from torch import Tensor
 
 from vislab.config.specs import spec_of
 from vislab.datasets.folder import write_folder
+from vislab.datasets.image_checks import cached_hashes, hash_pixels, to_bytes
 from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.source import Rows, Table
 from vislab.errors import require, require_known, require_positive
+from vislab.faults import Fault
 from vislab.limits import check_limit
 from vislab.metrics import Judge, Metric
 from vislab.metrics.gallery import Gallery
 from vislab.metrics.requests import fit_value_bank
+from vislab.metrics.sample_checks import sample_faults, without_empty_scenes
 from vislab.metrics.scores import Jury, Score, classes_of, summarise
 from vislab.metrics.store import cached_judges, detector_of, load_jury, with_own_judge
 from vislab.models import Backbone, Conditioning, Objective, Sampling
@@ -33,7 +36,7 @@ from vislab.runs.job import Job
 from vislab.runs.origin import Origin, exact_names
 from vislab.runs.packing import open_folder
 from vislab.runs.prompts import prompts_for, seen_base
-from vislab.runs.provenance import caveats, new_facts, stored_facts, with_monitors
+from vislab.runs.provenance import caveats, faults, held_out_monitors, new_facts, stored_facts, with_monitors
 from vislab.runs.run import Run
 from vislab.runs.snapshots import Snapshot
 from vislab.runtime import derive_seed, load_tensors, seeded, weights_fingerprint
@@ -232,8 +235,7 @@ class TrainGenerator(Trainable):
         self.look_up = tokenizer.cpu().space().complete
         self.scale = (tokenizer.mean.clone(), tokenizer.std.clone())
         self.conditions = inputs.conditions(job.data.source.table, self.rows)
-        callbacks = getattr(self.trainer, "callbacks", [])
-        self.facts = with_monitors(self.facts, (getattr(callback, "monitor", None) for callback in callbacks))
+        self.facts = with_monitors(self.facts, held_out_monitors(getattr(self.trainer, "callbacks", [])))
         self.run.warnings = job.data.warnings() + caveats(self.facts, job.data.split)
         self.run.tokenizer_saw_held_out = self.facts.get("tokenizer_saw_held_out")
         self.run.origin = Origin(opened=job.data)
@@ -315,6 +317,7 @@ class TrainGenerator(Trainable):
             exact_names=exact_names(job.data.source.table),
             warnings=run.warnings,
             caveats=caveats(self.facts, run.split),
+            faults=faults(self.facts, run.split),
             parameters=sum(weight.numel() for weight in self.generator.parameters() if weight.requires_grad),
             **self.facts,
         )
@@ -390,8 +393,8 @@ class TrainGenerator(Trainable):
                 self.write_samples(self.job.folder, "predictions", self.evaluation.samples)
             note(f"Samples: {self.job.folder / 'predictions'}")
 
-    def write_samples(self, folder: RunFolder, name: str, n: int) -> None:
-        """A labelled folder with n samples of each cell, and a sheet of the first few."""
+    def write_samples(self, folder: RunFolder, name: str, n: int) -> tuple[Tensor, Tensor]:
+        """Write a labelled folder of n samples a cell and a sheet, and return the samples and their cells."""
         space = self.run.split.space
         numbers = range(n * min(len(space), SHEET_ROWS))
         images, cells = self.run.draw_all(numbers, n, self.run.seed)
@@ -399,9 +402,19 @@ class TrainGenerator(Trainable):
         shutil.rmtree(folder / name, ignore_errors=True)
         write_folder(folder / name, Table(space, list(map(str, numbers)), labels), images)
         save_sheet(folder / f"{name}.png", self.run.split, images, cells.tolist())
+        return images, cells
+
+    def sample_faults(self, images: Tensor, cells: Tensor) -> list[Fault]:
+        """A model that draws one image for a cell or two has failed there, which its accuracy shows."""
+        split, all_hashes = self.run.split, hash_pixels(to_bytes(images.cpu()))
+        hashes, kept_cells = without_empty_scenes(split, all_hashes, cells.cpu().numpy())
+        found = sample_faults(split, hashes, kept_cells, cached_hashes(self.job.data.source))
+        mostly_repeat = 2 * len(set(hashes)) <= len(hashes)
+        return [fault for fault in found if fault is not Fault.REPEATS or mostly_repeat]
 
     def finish(self, folder: RunFolder) -> dict[str, Any]:
-        self.write_samples(folder, "samples", SHEET_COLUMNS)
+        images, cells = self.write_samples(folder, "samples", SHEET_COLUMNS)
+        folder.record(faults=faults(self.facts, self.run.split) + self.sample_faults(images, cells))
         if self.run.gallery:
             self.run.save_nearest(folder / "nearest.png", self.job.data)
         result = self.run.summary(self.history[self.global_step], self.run.final_samples, self.run.seed)

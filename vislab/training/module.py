@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import torch
 from lightning import LightningModule, Trainer
+from lightning.fabric.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from vislab.config.classes import init_arguments
@@ -32,6 +33,7 @@ from vislab.runs.migrate import current_checkpoint, load_checkpoint
 from vislab.runs.packing import PACKED, open_folder, pack
 from vislab.runtime import TENSOR_FORMAT, autocast, on_device, seeded
 from vislab.storage import PathLike
+from vislab.training.checkpoint_io import AtomicCheckpointIO
 from vislab.training.data import DataModule, Step
 from vislab.training.losses import DivergenceCheck, LossCurve
 from vislab.training.optimizer import Optimizer, Schedule
@@ -59,6 +61,7 @@ class Trainable(Configurable, LightningModule, ABC):
         self.has_run_folder = False
         self.packs_run_files = True
         self.trained_as: dict[str, Any] | None = None  # the identity of the weights that it holds
+        self.steps_held = 0  # that those weights have had in their last Trainer
 
     @abstractmethod
     def check(self, job: Job) -> None:
@@ -134,6 +137,8 @@ class Trainable(Configurable, LightningModule, ABC):
     def setup(self, stage: str) -> None:
         if self.has_run_folder:
             return
+        if type(self.trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            self.trainer.strategy.checkpoint_io = AtomicCheckpointIO()
         endless = stage == "fit" and self.trainer.max_steps < 0
         require(not (endless and self.recipe.cooldown), "optimizer.cooldown needs the Trainer's max_steps.")
         job = self.job_in(self.trainer)
@@ -144,6 +149,9 @@ class Trainable(Configurable, LightningModule, ABC):
             else:
                 _require_serves("The module", self.trained_as, job)
                 self.load_data(job)
+        if stage == "fit" and self.steps_held and not self.trainer.global_step:  # it counts from 0 again
+            self.phases = [*self.phases, {"step": 0, "earlier_steps": self.steps_held}]
+            self.steps_held = 0
         self.trained_as = job.settings
 
     @classmethod
@@ -175,7 +183,8 @@ class Trainable(Configurable, LightningModule, ABC):
         module = cls(**init_arguments(cls, kept, trust=trust), **arguments)
         module.restore(folder, checkpoint, trust)
         module.load_state_dict(checkpoint["state_dict"], strict=strict)
-        module.trained_as = checkpoint["settings"]
+        module.trained_as, module.phases = checkpoint["settings"], checkpoint["phases"]
+        module.steps_held = checkpoint["global_step"]
         return module.to(map_location or "cpu")
 
     # Lightning's hooks.
@@ -223,6 +232,7 @@ class Trainable(Configurable, LightningModule, ABC):
 
     def on_train_end(self) -> None:
         self.divergence.catch_up()
+        self.steps_held = self.global_step
 
     def validation_step(self, batch: int) -> None:
         if self.trainer.state.fn != "fit":
@@ -263,6 +273,7 @@ class Trainable(Configurable, LightningModule, ABC):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint |= current_checkpoint(checkpoint, Path(self.trainer.ckpt_path or ""))
         if not self.has_run_folder:
+            self.phases, self.steps_held = checkpoint["phases"], checkpoint["global_step"]
             return _require_serves("The checkpoint", checkpoint["settings"], self.job)
         checkpoint["callbacks"] = kept_callback_states(checkpoint, self.job.settings)
         self.loss_curve = LossCurve(checkpoint.get("losses"))

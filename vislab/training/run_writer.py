@@ -8,22 +8,11 @@ import pandas as pd
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, EarlyStopping
 from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
-from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from vislab import progress
 from vislab.errors import require
-from vislab.runtime import save_tensors
 from vislab.storage import write_text
 from vislab.training.module import Trainable
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """A kill or a full disk leaves the earlier file whole."""
-
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        if "://" in str(path):
-            return super().save_checkpoint(checkpoint, path, storage_options)
-        save_tensors(Path(path), checkpoint)
 
 
 def stopped_early(trainer: Trainer) -> bool:

@@ -1,13 +1,13 @@
 """A callback that scores the samples of any LightningModule while it trains."""
 
-from collections.abc import Callable
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
-from torch import Tensor
 
 from vislab.errors import require, require_positive
-from vislab.metrics.scorer import Scorer, Scores
+from vislab.faults import Fault
+from vislab.metrics.scorer import SampleFunction, Scorer, Scores
+from vislab.runs.provenance import held_out_monitors
 
 
 class ScoreSamples(Callback):
@@ -24,7 +24,7 @@ class ScoreSamples(Callback):
     def __init__(
         self,
         scorer: Scorer,
-        sample: Callable[[Tensor, Tensor], Tensor],
+        sample: SampleFunction,
         *,
         every: int = 250,
         n: int = 64,
@@ -33,6 +33,15 @@ class ScoreSamples(Callback):
         require_positive("ScoreSamples", every=every, n=n)
         self.scorer, self.sample, self.every, self.n, self.seed = scorer, sample, every, n, seed
         self.history: dict[int, Scores] = {}
+        self.module_id: int | None = None
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        """Each fit has its own history, unless it goes on with the last. A checkpoint is read after this."""
+        if stage != "fit":
+            return
+        if not trainer.global_step or id(pl_module) != self.module_id:
+            self.history = {}
+        self.module_id = id(pl_module)
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         step = trainer.global_step
@@ -51,12 +60,14 @@ class ScoreSamples(Callback):
         finally:
             for part, training in modes.items():
                 part.training = training
+        if held_out_monitors(getattr(trainer, "callbacks", [])):
+            scores["faults"].append(str(Fault.SELECTION))
         self.history[trainer.global_step] = scores
         logged = {
             f"level{level}/{name}": value
             for level, by_name in scores["levels"].items()
             for name, value in by_name.items()
-            if not name.startswith(("real_", "untrained_"))
+            if not name.startswith(("real_", "estimated_", "untrained_"))
         }
         for logger in trainer.loggers:
             logger.log_metrics(logged, trainer.global_step)
@@ -69,7 +80,8 @@ class ScoreSamples(Callback):
             step: (dict(scores), scores.rows, scores.samples if step == last else {})
             for step, scores in self.history.items()
         }
-        return {"scorer": self.scorer.fingerprint, "history": history}
+        signature = list(map(str, self.history[last].signature)) if self.history else []
+        return {"scorer": self.scorer.fingerprint, "history": history, "signature": signature}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         require(
@@ -80,3 +92,5 @@ class ScoreSamples(Callback):
         for step, (summary, rows, samples) in state_dict["history"].items():
             scores = self.history[step] = Scores(summary)
             scores.ruler, scores.rows, scores.samples = self.scorer.ruler, rows, samples
+        if self.history:
+            self.history[max(self.history)].signature = list(map(int, state_dict.get("signature", [])))

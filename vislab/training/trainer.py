@@ -17,9 +17,10 @@ from vislab.errors import MachineFault, listing, require
 from vislab.runs.identity import as_list
 from vislab.runs.job import Job
 from vislab.runtime import best_device, has_bf16, requested_device
+from vislab.training.checkpoint_io import AtomicCheckpointIO
 from vislab.training.module import Trainable
 from vislab.training.placement import device_arguments, ignores_slurm
-from vislab.training.run_writer import AtomicCheckpointIO, LastRunWriter, RunWriter
+from vislab.training.run_writer import LastRunWriter, RunWriter
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 LIGHTNING_LOGGERS = ("lightning.pytorch", "lightning.fabric", "lightning.pytorch.utilities.rank_zero")
