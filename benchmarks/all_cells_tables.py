@@ -1,8 +1,6 @@
-"""Print the tables of docs/results.md from the per-seed numbers in docs/results/. A test compares the two.
+"""Print the tables of docs/results-all-cells.md from docs/results/all-cells/. A test compares the two.
 
-Those of the section Language come from language_tables.py.
-
-Usage: python benchmarks/tables.py
+Usage: python benchmarks/all_cells_tables.py
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,7 +13,7 @@ from vislab.studies.claims import Claim, judge_claim, judge_probe_claim
 from vislab.studies.spec import read_study
 from vislab.studies.statistics import Estimate, correlation, values
 
-RESULTS = Path(__file__).parents[1] / "docs" / "results"
+RESULTS = Path(__file__).parents[1] / "docs" / "results" / "all-cells"
 LEVELS = (0, 1, 2)
 WELL_FORMED = "well_formed_accuracy"
 CLAIMS = [  # the claim, the paper's figures, the studies that test it, and the comparison
@@ -56,7 +54,6 @@ DATASET_CLAIMS = [
     ("cmnist", "dit > maskgit"),
     ("cmnist", "dit > dit-quantised"),
 ]
-MEMBERS = ("mirror", "night", "fog")
 PROBED = ["maskgit", "maskgit-jepa", "dit"]
 MECHANISMS = [  # the paper's figures are means over its layers, and over its pairs of concepts
     ("5. JEPA makes fewer heads polysemantic", "64 and 52", "heads: polysemantic"),
@@ -84,6 +81,11 @@ ABLATIONS = {
     ]
     for level in (1, 2)
 }
+REMEDIES = [
+    *("dit", "maskgit", "discrete-best", "discrete-t1", "discrete-seen-only", "dit-long", "discrete-long"),
+    *("discrete-long-t1", "discrete-long-decay", "dit-hard", "best-hard", "dit-slate", "discrete-slate"),
+    *("discrete-slate-t1", "dit-hard-slate", "best-hard-slate"),
+]
 REMEDY_CLAIMS = [
     "discrete-best = dit",
     "discrete-t1 = dit",
@@ -94,7 +96,6 @@ REMEDY_CLAIMS = [
     "best-hard-slate > dit-hard-slate",
 ]
 CORNERS = ["", "-large-blue-triangle", "-small-blue-circle", "-large-blue-circle"]
-COIND = {"plain": "12.7 / 47.9", "weight-0.5": "45.9 / 67.7", "weight-1": "54.4 / 37.4"}  # its authors'
 
 
 def read(name: str) -> pd.DataFrame:
@@ -147,32 +148,6 @@ def arm_row(seeds: pd.DataFrame, arm: str) -> list[str]:
 def arm_rows(study: str, arms: Sequence[str] = ()) -> list[list[str]]:
     seeds = read(study)
     return [arm_row(seeds, arm) for arm in arms or seeds.arm.unique()]
-
-
-def five_seed_trials() -> pd.DataFrame:
-    seeds = pd.concat(read(f"search/{name}") for name in ("finalists", "refinements", "rates"))
-    trial, _, member = seeds.arm.str.partition("+config-shapes2d-").T.to_numpy()
-    return seeds.assign(trial=trial, member=member)
-
-
-def search_rows() -> Iterator[list[str]]:
-    for trial, seeds in five_seed_trials().groupby("trial", sort=False):
-        seeds = seeds.assign(arm=seeds.member)
-        yield [f"`{trial}`", *(by_level(seeds, member, "accuracy") for member in MEMBERS)]
-
-
-def foresight_rows() -> Iterator[list[str]]:
-    """Over the trials that differ in their tokenizer alone."""
-    runs = five_seed_trials().query(
-        "level == 2 and trial in ['data', 'slower-tokenizer', 'dim-16', 'lr-0.002']"
-    )
-    for label, metric in {
-        "Additivity of the latents": "latent_additivity",
-        "Accuracy of the reconstructions": "reconstruction_accuracy",
-        "Well-formed reconstructions": f"reconstruction_{WELL_FORMED}",
-    }.items():
-        by_member = [runs[runs.member == member].reset_index() for member in MEMBERS]
-        yield [label, *(correlation(rows[metric], rows.accuracy).plain(2) for rows in by_member)]
 
 
 def dataset(name: str) -> Iterator[list[str]]:
@@ -281,17 +256,11 @@ def remedy_rows() -> Iterator[list[str]]:
 
     for remedy in read_study("remedy-corners").arms:
         name, _, split = remedy.partition("+split-")
-        if split == "shapes2d":
+        if split == "shapes2d" and name != "coind":  # whose loss has since changed
             arms = [remedy + suffix for suffix in CORNERS]
             seen = seeds.accuracy[seeds.arm.isin(arms) & (seeds.level == 0)].mean()
             cost = " / ".join(f"{ratio:.1f}" for ratio in costs.loc[name])
             yield [f"`{name}`", f"{100 * seen:.1f}", *map(corner, arms), cost]
-
-
-def coind_row(arm: str, authors: str) -> list[str]:
-    seeds = read("coind")
-    held_out = [rate(seeds, name, 1) for name in (f"{arm}-composed", arm)]
-    return [f"`{arm}`", rate(seeds, arm, 0, interval=False), *held_out, authors]
 
 
 def continuation_row(label: str, metric: str) -> list[str]:
@@ -305,17 +274,14 @@ def tables() -> dict[str, str]:
         "claims": [claim_row(*claim) for claim in CLAIMS] + [mechanism_claim(*claim) for claim in MECHANISMS],
         "arms": [row for study, arms in ARMS.items() for row in arm_rows(study, arms)],
         **{study: arm_rows(study) for study in ("family", "corners", "jepa", "heads")},
-        "remedies": arm_rows("remedies", list(read_study("remedies").arms)),
+        "remedies": arm_rows("remedies", REMEDIES),
         "remedy claims": list(map(remedy_claim, REMEDY_CLAIMS)),
         "remedy corners": list(remedy_rows()),
-        "coind": [coind_row(arm, authors) for arm, authors in COIND.items()],
         "projective-free": [
             free_scene_row(read("projective-free"), model, steps)
             for steps in (1, 12)
             for model in ("local", "attention", "reach")
         ],
-        "search": list(search_rows()),
-        "foresight": list(foresight_rows()),
         "mechanisms": [probe_row(label, measure) for label, measure in MEASURES.items()],
         "ablations": [probe_row(label, measure, signed=True) for label, measure in ABLATIONS.items()],
         "predictions": [prediction_row(label) for label in ("Polysemantic heads", "Circuit overlap")],
