@@ -3,12 +3,12 @@ import os
 import re
 import shutil
 from pathlib import Path
-from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 import yaml
 from conftest import ROOT, TINY, TINY_FLAGS, assert_same_training, call, kill_once
+from transformers import LlamaConfig
 
 from vislab import load_run
 from vislab.errors import VislabError
@@ -153,7 +153,9 @@ def test_a_dry_run_lists_the_grid_and_writes_nothing(tmp_path, vislab):
 def test_shipped_studies_are_valid(name, tmp_path, vislab, monkeypatch):
     for module in ("letters", "steering_study", "points24_study"):
         monkeypatch.setattr(f"vislab.text.{module}.revision", str)  # which would ask the hub
-    monkeypatch.setattr("vislab.text.steering_study.configuration", lambda _: Mock(num_hidden_layers=32))
+    monkeypatch.setattr(
+        "vislab.text.steering_study.configuration", lambda _: LlamaConfig(num_hidden_layers=32)
+    )
     assert "to run" in vislab("study", name, "--dry-run", "--seeds", 0, "--out", tmp_path)
 
 

@@ -161,7 +161,7 @@ def estimated_ceiling(jury: Jury, data: Data) -> list[Score]:
         return []
     split, scores = data.split, []
     for number in np.flatnonzero((data.counts("test") == 0) & (split.levels.ravel() > 0)):
-        cell = split.space.cell_at(number)
+        cell = split.space.cell_at(int(number))
         rates = {f"{ESTIMATED}.{name}": rate ** split.level(cell) for name, rate in jury.estimate.items()}
         rates[ESTIMATED] = math.prod(rates.values())
         scores += [cell_score(split, cell, metric, rate, 0) for metric, rate in rates.items()]
