@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from vislab.metrics.scores import PIXEL_PROBE
-from vislab.studies.claims import Claim, judge_claim, judge_probe_claim
+from vislab.studies.report.claims import Claim, judge_claim, judge_probe_claim
 from vislab.studies.spec import read_study
 from vislab.studies.statistics import Estimate, correlation, values
 

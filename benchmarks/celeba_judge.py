@@ -7,9 +7,9 @@ import sys
 
 from sklearn.metrics import balanced_accuracy_score
 
-from vislab.datasets.selection import open_data
-from vislab.metrics.encoders import DEFAULT_ENCODER, Encoder
-from vislab.metrics.linear import train_linear_judge
+from vislab.datasets.registry import open_data
+from vislab.metrics.features.encoders import DEFAULT_ENCODER, Encoder
+from vislab.metrics.judges.linear import train_linear_judge
 
 
 def main(root: str, size: str = "64", name: str = DEFAULT_ENCODER, encoder_size: str = "") -> None:

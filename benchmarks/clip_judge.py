@@ -12,12 +12,12 @@ import mitsuba
 import numpy as np
 import torch
 
-from vislab.datasets.collisions import RGB, arrange, simulate
-from vislab.datasets.render_kubric import photograph, scene
-from vislab.datasets.selection import open_data
-from vislab.metrics.clips import MOTION_CORRUPTIONS
-from vislab.metrics.corruptions import CORRUPTIONS, partners
-from vislab.metrics.store import cached_judges, load_jury
+from vislab.datasets.registry import open_data
+from vislab.datasets.render.collisions import RGB, arrange, simulate
+from vislab.datasets.render.kubric import photograph, scene
+from vislab.metrics.judges.clips import MOTION_CORRUPTIONS
+from vislab.metrics.judges.corruptions import CORRUPTIONS, partners
+from vislab.metrics.judges.store import cached_judges, load_jury
 
 MISLEADING = {
     "of another cell": lambda _, other: other,

@@ -14,8 +14,8 @@ from pathlib import Path
 import torch
 
 from vislab import load_run
+from vislab.io.storage import read_json
 from vislab.models.conditioning import Condition
-from vislab.storage import read_json
 
 CORNER, SAMPLES = "+split-shapes2d", 128
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from vislab.datasets.idx import read_idx
+from vislab.datasets.builtin.idx import read_idx
 
 GARMENTS = {"trouser": 1, "pullover": 2, "dress": 3, "bag": 8, "boot": 9}  # Fashion-MNIST's class numbers
 COLORS = {

@@ -15,7 +15,7 @@ import yaml
 
 from vislab.cli import main
 from vislab.text import LanguageModel
-from vislab.text.composed import load_composed
+from vislab.text.composition.composed import load_composed
 
 QUESTIONS = [  # the right answer comes first, and the space stands on either side of the cut
     {"prompt": "The sky is", "choices": [" blue", " a kind of green"]},

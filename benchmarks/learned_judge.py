@@ -15,10 +15,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from vislab.datasets.folder import Folder
-from vislab.metrics.changes import border_color
-from vislab.metrics.learned import LearnedJudge
-from vislab.metrics.store import cached_judges, load_jury
+from vislab.datasets.labelled.folder import Folder
+from vislab.metrics.judges.changes import border_color
+from vislab.metrics.judges.learned import LearnedJudge
+from vislab.metrics.judges.store import cached_judges, load_jury
 from vislab.runtime import seeded
 
 

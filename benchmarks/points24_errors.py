@@ -11,7 +11,7 @@ import pandas as pd
 from vislab.config.parser import from_arguments
 from vislab.studies.spec import read_study
 from vislab.text import Points24, Reasoner
-from vislab.text.points24 import read_formula
+from vislab.text.reasoning.points24 import read_formula
 
 study = read_study("points24")
 rows = []

@@ -19,7 +19,7 @@ import torch
 
 from vislab.datasets import load_dataset
 from vislab.splits import load_split
-from vislab.splits.shapes3d import COLUMNS, GRID
+from vislab.splits.builtin.shapes3d import COLUMNS, GRID
 
 CHUNK, FACES = (15000, 4, 4, 1), 202_599
 

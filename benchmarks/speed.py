@@ -35,9 +35,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from vislab.config.presets import find_config
 from vislab.models import Noise, Sampling
-from vislab.runs.folder import environment
+from vislab.runs.store.folder import environment
 from vislab.runtime import autocast, best_device, has_bf16, keep_freed_memory
-from vislab.studies.slots import slots
+from vislab.studies.workers.slots import slots
 from vislab.training.execute import assemble
 from vislab.training.jobs import config_flag, make_job, overrides, resolve
 from vislab.training.trainer import make_trainer, silence_warnings

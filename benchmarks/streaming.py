@@ -15,8 +15,8 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 
-from vislab.datasets.mpi3d import Mpi3D
-from vislab.splits.grids import MPI3D
+from vislab.datasets.builtin.mpi3d import Mpi3D
+from vislab.splits.builtin.grids import MPI3D
 
 SHAPE, SLAB_ROWS = (len(MPI3D), 64, 64, 3), 1600
 BYTES = 256 ** np.arange(3)

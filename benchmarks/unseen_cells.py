@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vislab.datasets.folder import write_folder
-from vislab.datasets.selection import open_data
+from vislab.datasets.labelled.folder import write_folder
+from vislab.datasets.registry import open_data
 from vislab.metrics import load_scorer
 from vislab.metrics.scores import ESTIMATED
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "api.md"
-NAMES: dict[str, str] = runpy.run_path(str(ROOT / "tests" / "public_names.py"))["NAMES"]
+NAMES: dict[str, str] = runpy.run_path(str(ROOT / "tests" / "support" / "public_names.py"))["NAMES"]
 LINE_LENGTH = 100
 INTRODUCTION = """# API reference
 

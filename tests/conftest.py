@@ -92,7 +92,7 @@ def drawn_marks(monkeypatch):
         stem.parent.mkdir(exist_ok=True)
         stem.with_suffix(".png").touch()
 
-    monkeypatch.setattr("vislab.studies.report.save_figure", save)
+    monkeypatch.setattr("vislab.studies.report.build.save_figure", save)
     return marks
 
 

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from vislab.errors import MachineFault, VislabError, is_out_of_memory, one_line, require
-from vislab.storage import atomic, check_format, fingerprint
+from vislab.io.storage import atomic, check_format, fingerprint
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 TENSOR_FORMAT = 1

@@ -15,7 +15,7 @@ TABLE_ROWS = 400  # cells that `data inspect` prints
 
 def study(args: Namespace) -> None:
     from vislab.config.presets import find_config, is_study_folder
-    from vislab.studies import workers
+    from vislab.studies.workers import pool as workers
 
     with quit_on_interrupt():
         if args.slurm is None and not args.dry_run:
@@ -23,8 +23,8 @@ def study(args: Namespace) -> None:
             tasks = re.findall(rb"(?m)^task: *(vislab\.\w+)\.", content)
             workers.warm_up(*map(bytes.decode, tasks))
         from vislab.config.arguments import overrides
-        from vislab.studies.planning import describe, plan
-        from vislab.studies.runner import carry_out, open_study
+        from vislab.studies.plan import describe, plan
+        from vislab.studies.run import carry_out, open_study
 
     spec, out = open_study(args.name, args.out)
     spec = spec.narrowed(args.arms and args.arms.split(","), args.seeds)
@@ -45,14 +45,14 @@ def study(args: Namespace) -> None:
 
 
 def report(args: Namespace) -> None:
-    from vislab.studies.report import write_report
+    from vislab.studies.report.build import write_report
 
     arms = None if args.arms is None else args.arms.split(",")
     write_report(args.folder, trust=args.trust, arms=arms, labels=dict(args.labels), size=args.size)
 
 
 def inspect(args: Namespace) -> None:
-    from vislab.datasets.overview import describe, save_contact_sheet
+    from vislab.datasets.inspect.overview import describe, save_contact_sheet
 
     data = chosen_data(args)
     about = describe(data, None if args.json else TABLE_ROWS)
@@ -79,13 +79,13 @@ def inspect(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    from vislab.datasets import overview
+    from vislab.datasets.inspect import overview
 
     note(f"Wrote {overview.export(chosen_data(args), args.per_cell, args.out)} images to {args.out}")
 
 
 def download(args: Namespace) -> None:
-    from vislab.datasets.download import download_dataset
+    from vislab.datasets.builtin.download import download_dataset
 
     download_dataset(args.dataset, args.out, args.url)
     note(f"Use it with --root {args.out}")
@@ -93,7 +93,7 @@ def download(args: Namespace) -> None:
 
 def render(args: Namespace) -> None:
     if args.dataset == "kubric":
-        from vislab.datasets.render_kubric import Renderer
+        from vislab.datasets.render.kubric import Renderer
         from vislab.splits import load_split
 
         space = load_split(args.split or "kubric").space
@@ -104,6 +104,6 @@ def render(args: Namespace) -> None:
         not (args.split or args.frames or args.image_size or args.workers),
         "--split, --frames, --image-size and --workers go with kubric.",
     )
-    from vislab.datasets import render_shapes3d
+    from vislab.datasets.render import shapes3d as render_shapes3d
 
     note(f"Wrote {args.n} scenes to {render_shapes3d.render(args.n, args.out, args.seed)}")

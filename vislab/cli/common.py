@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from vislab.errors import require_known
 
 if TYPE_CHECKING:
-    from vislab.datasets.selection import Data
+    from vislab.datasets.registry import Data
 
 
 def count(text: str) -> int:
@@ -32,7 +32,7 @@ def data_options(args: Namespace) -> dict[str, Any]:
 
 
 def chosen_data(args: Namespace) -> "Data":
-    from vislab.datasets.selection import open_data
+    from vislab.datasets.registry import open_data
 
     return open_data(args.dataset, args.root, args.split, args.hold_out, data_options(args))
 

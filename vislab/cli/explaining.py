@@ -19,7 +19,7 @@ def add_explain(parser: ArgumentParser) -> None:
 def explain(args: Namespace) -> None:
     from vislab import explain as explaining
     from vislab.explain.files import PAGE
-    from vislab.runs.folder import RunFolder
+    from vislab.runs.store.folder import RunFolder
     from vislab.runtime import keep_freed_memory
 
     keep_freed_memory()

@@ -53,10 +53,10 @@ def add_probe(parser: ArgumentParser, name: str) -> None:
 
 
 def probe(args: Namespace) -> None:
+    from vislab.io.storage import fingerprint
     from vislab.probes import PROBES
     from vislab.probes.figures import labels
-    from vislab.runs.folder import RunFolder
-    from vislab.storage import fingerprint
+    from vislab.runs.store.folder import RunFolder
 
     probe_class = PROBES[args.probe]
     flags = {field.name: getattr(args, field.name) for field in fields(probe_class)}

@@ -37,11 +37,11 @@ def add_sample(parser: ArgumentParser) -> None:
 
 
 def sample(args: Namespace) -> None:
-    from vislab.datasets.folder import write_folder
+    from vislab.datasets.labelled.folder import write_folder
     from vislab.extras import import_extra
+    from vislab.io.storage import require_empty
     from vislab.limits import check_limit
     from vislab.runs.loading import load_run
-    from vislab.storage import require_empty
 
     is_sweep = args.to is not None
     require_empty(args.out)
@@ -76,7 +76,7 @@ def _continued(run: "Run", args: Namespace) -> Iterator["Tensor"]:
     import torch
 
     from vislab.datasets.images import to_floats
-    from vislab.datasets.video import read_clip
+    from vislab.datasets.video.files import read_clip
 
     side = run.tokenizer.image_size
     spaced = read_clip(args.context, side)[:: -(args.stride or 1)][::-1]  # up to its last frame

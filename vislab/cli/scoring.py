@@ -64,10 +64,10 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
         len(set(steps)) == len(steps) and all(step < (args.step or 0) for step in steps),
         "Each --earlier step must be another one, and below --step, which is that of --samples.",
     )
-    from vislab.datasets.overview import require_picture
+    from vislab.datasets.inspect.overview import require_picture
+    from vislab.metrics.judges.store import judges_in_study
     from vislab.metrics.samples import open_samples, save_nearest_to_samples, score_samples
     from vislab.metrics.scorer import load_scorer, scorer_for
-    from vislab.metrics.store import judges_in_study
 
     paths = dict([*args.earlier, (args.step or 0, args.samples)])
     if args.ruler:
@@ -117,7 +117,7 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
 def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
     from vislab.metrics import load_scorer
     from vislab.runs.loading import load_run
-    from vislab.runs.packing import open_folder
+    from vislab.runs.store.packing import open_folder
 
     scorer = load_scorer(ruler=args.ruler, trust=args.trust)
     run = load_run(args.folder, trust=args.trust)
@@ -166,7 +166,7 @@ def retrieval(args: Namespace) -> None:
 
 
 def _with_gallery(args: Namespace) -> "Run":
-    from vislab.datasets.overview import require_picture
+    from vislab.datasets.inspect.overview import require_picture
     from vislab.probes.retrieval import with_gallery
     from vislab.probes.subject import data_of
 

@@ -114,8 +114,8 @@ def _print(records: Iterable[dict[str, Any]], **results: Iterable[object]) -> No
 
 
 def compose(args: Namespace) -> None:
-    from vislab.text.composed import load_composed
-    from vislab.text.records import read_records
+    from vislab.text.composition.composed import load_composed
+    from vislab.text.lm.records import read_records
 
     records = read_records(args.prompts, *["answer"] * args.score)
     terms = [EXPERT.findall(expert)[0] for expert in args.experts]
@@ -132,7 +132,7 @@ def compose(args: Namespace) -> None:
 
 def harness(args: Namespace) -> None:
     command_line = import_extra("lm_eval.__main__", "harness")
-    import_extra("vislab.text.harness", "harness")
+    import_extra("vislab.text.composition.harness", "harness")
     own_arguments = sys.argv
     sys.argv = ["lm-eval", *args.arguments]  # the harness reads them nowhere else
     try:
@@ -143,8 +143,8 @@ def harness(args: Namespace) -> None:
 
 def screen(args: Namespace) -> None:
     from vislab.text import LanguageModel, Steerer, read_behaviours
-    from vislab.text.questions import questions
-    from vislab.text.steering import obeyed
+    from vislab.text.steering.questions import questions
+    from vislab.text.steering.steerer import obeyed
 
     behaviours = read_behaviours(args.behaviours, args.behaviour_file)
     prompts = questions(args.prompts)[-args.n :]
@@ -165,13 +165,13 @@ def screen(args: Namespace) -> None:
 
 
 def learn(args: Namespace) -> None:
-    from vislab.storage import exclusive
+    from vislab.io.storage import exclusive
     from vislab.text import LanguageModel, Steerer, read_behaviours
-    from vislab.text.distillation import Distillation
-    from vislab.text.loading import revision
-    from vislab.text.questions import questions
-    from vislab.text.steering import AND, obeyed
-    from vislab.text.tuning import resumable
+    from vislab.text.lm.loading import revision
+    from vislab.text.lm.tuning import resumable
+    from vislab.text.steering.distillation import Distillation
+    from vislab.text.steering.questions import questions
+    from vislab.text.steering.steerer import AND, obeyed
 
     behaviours = read_behaviours(args.behaviours, args.behaviour_file)
     prompts = questions(args.prompts)
@@ -211,8 +211,8 @@ def steer(args: Namespace) -> None:
     require(args.tokens or args.method == "instructions", f"The method {args.method} needs --tokens.")
     require(not args.tokens or args.tokens.is_dir(), f"{args.tokens} is not a folder of tokens.")
     from vislab.text import LanguageModel, Steerer, read_behaviours
-    from vislab.text.quality import distinct_bigrams
-    from vislab.text.records import read_records
+    from vislab.text.lm.records import read_records
+    from vislab.text.steering.quality import distinct_bigrams
 
     behaviours = read_behaviours(args.behaviours, args.behaviour_file)
     records = read_records(args.prompts)
@@ -230,11 +230,11 @@ def steer(args: Namespace) -> None:
 
 
 def teach(args: Namespace) -> None:
-    from vislab.storage import exclusive, require_empty
+    from vislab.io.storage import exclusive, require_empty
     from vislab.text import LanguageModel, Reasoner
-    from vislab.text.loading import chosen_dtype, revision
-    from vislab.text.records import read_records
-    from vislab.text.tuning import checkpoint_file, resumable
+    from vislab.text.lm.loading import chosen_dtype, revision
+    from vislab.text.lm.records import read_records
+    from vislab.text.lm.tuning import checkpoint_file, resumable
 
     records = read_records(args.prompts, "answer", *["steps"] * (args.method != "direct"))
     bf16 = chosen_dtype(args.model, args.dtype) == "bfloat16"
@@ -251,7 +251,7 @@ def teach(args: Namespace) -> None:
 
 def reason(args: Namespace) -> None:
     from vislab.text import Reasoner
-    from vislab.text.records import read_records
+    from vislab.text.lm.records import read_records
 
     records = read_records(args.prompts)
     reasoner = Reasoner.load(path(args.model))
@@ -260,6 +260,6 @@ def reason(args: Namespace) -> None:
 
 
 def points24(args: Namespace) -> None:
-    from vislab.text.points24 import deal
+    from vislab.text.reasoning.points24 import deal
 
     _print(puzzle.record() for puzzle in deal(args.n, [(args.double, args.target)], args.seed))

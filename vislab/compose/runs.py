@@ -10,9 +10,9 @@ from torch import Tensor
 from vislab.compose.terms import Term, region_mask, require_terms
 from vislab.errors import require, require_positive
 from vislab.models import Noise, Sampling, Terms
-from vislab.models.composition import Weight, coefficients
 from vislab.models.generator import Generator
-from vislab.models.heads import Composable
+from vislab.models.heads.base import Composable
+from vislab.models.sampling.composition import Weight, coefficients
 from vislab.runs.prompts import Prompt
 from vislab.runs.run import Run
 from vislab.runtime import keep_freed_memory, weights_fingerprint

@@ -11,8 +11,8 @@ from torch import Tensor
 from vislab.compose.terms import Term, region_mask, require_terms
 from vislab.errors import require
 from vislab.models import Sampling, Terms
-from vislab.models.composition import added
-from vislab.models.solver import CORRECTOR_STEP, Corrector, solve
+from vislab.models.sampling.composition import added
+from vislab.models.sampling.solver import CORRECTOR_STEP, Corrector, solve
 
 
 def _predict(

@@ -17,7 +17,7 @@ from jsonargparse import set_dumper, set_loader
 
 from vislab.config.specs import Config
 from vislab.errors import require
-from vislab.yaml_files import Unquoted, dump_yaml, inline, parse_yaml, read_yaml, typed
+from vislab.io.yaml_files import Unquoted, dump_yaml, inline, parse_yaml, read_yaml, typed
 
 PARSER_MODE = "vislab"
 OPTIONS = "data.options"

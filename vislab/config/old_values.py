@@ -1,6 +1,6 @@
 """Settings that vislab 0.1.0 did not store, each with the value that gives its behaviour.
 
-When you add a setting, add its line here. `vislab/runs/migrate.py` writes them into what it reads.
+When you add a setting, add its line here. `vislab/runs/store/migrate.py` writes them into what it reads.
 """
 
 from collections.abc import Mapping

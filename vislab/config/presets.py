@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from vislab.errors import unknown
-from vislab.yaml_files import read_yaml
+from vislab.io.yaml_files import read_yaml
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"

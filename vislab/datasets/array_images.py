@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from vislab.datasets.array_files import ArrayFile
 from vislab.datasets.images import square
+from vislab.datasets.labelled.array_files import ArrayFile
 from vislab.datasets.source import Rows, Stored, Table
 from vislab.errors import require
+from vislab.io.storage import file_digest, fingerprint, remembered
 from vislab.progress import update
 from vislab.splits import FactorSpace, load_split
-from vislab.splits.grid import Grid
-from vislab.storage import file_digest, fingerprint, remembered
+from vislab.splits.builtin.grid import Grid
 
 
 class ArrayImages(Stored):

@@ -6,15 +6,15 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
-from vislab.datasets.image_checks import pixel_warnings
 from vislab.datasets.images import to_frames
-from vislab.datasets.selection import Data, open_data
+from vislab.datasets.inspect.image_checks import pixel_warnings
+from vislab.datasets.registry import Data, open_data
 from vislab.datasets.source import Rows
 from vislab.errors import require
+from vislab.io.storage import PathLike
 from vislab.progress import note
 from vislab.splits import Split
 from vislab.splits.table import Part
-from vislab.storage import PathLike
 
 Transform = Callable[[Any], Any]
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vislab.datasets.images import to_floats
-from vislab.datasets.partners import Partners
+from vislab.datasets.video.partners import Partners
 from vislab.errors import require
+from vislab.io.storage import cached
 from vislab.splits.table import Rows, Table
-from vislab.storage import cached
 
 __all__ = ["Rows", "Source", "Stored", "Table"]
 

@@ -15,14 +15,14 @@ from vislab.explain.scales import Scale, measure_reconstructions, scale_of
 from vislab.explain.sentences import sentences
 from vislab.explain.swaps import find_decisions
 from vislab.explain.sweeps import Sweep, sweep_factor
-from vislab.metrics.regression import Gauge
-from vislab.runs.folder import RunFolder
+from vislab.io.storage import PathLike, exclusive
+from vislab.metrics.judges.regression import Gauge
 from vislab.runs.loading import load_run
-from vislab.runs.origin import Origin
-from vislab.runs.packing import open_folder
 from vislab.runs.run import Run
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.origin import Origin
+from vislab.runs.store.packing import open_folder
 from vislab.runtime import weights_fingerprint
-from vislab.storage import PathLike, exclusive
 
 SAMPLES = 512  # over all cells, unless that leaves a cell fewer than CELL_SAMPLES
 CELL_SAMPLES, SWEEP_SAMPLES, SWAP_SAMPLES = 8, 12, 24

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from vislab.errors import require
+from vislab.io.storage import read_json, require_empty, write_json, write_text
 from vislab.plots import paper_style, save_figure
-from vislab.storage import read_json, require_empty, write_json, write_text
 
 EXPLAIN_FORMAT = 1
 JSON, PAGE = "explain.json", "explain.html"

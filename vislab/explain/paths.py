@@ -8,10 +8,10 @@ from torch import Tensor
 from vislab.errors import require
 from vislab.explain.files import Record, rounded
 from vislab.explain.scales import Scale, quantile
-from vislab.metrics.regression import Gauge
-from vislab.runs.folder import RunFolder
+from vislab.metrics.judges.regression import Gauge
 from vislab.runs.run import Run
 from vislab.runs.snapshots import read_snapshot
+from vislab.runs.store.folder import RunFolder
 
 
 class Paths(NamedTuple):

@@ -9,10 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vislab.datasets.selection import Data
+from vislab.datasets.registry import Data
 from vislab.errors import require
 from vislab.explain.files import Record, rounded
-from vislab.metrics.regression import Gauge
+from vislab.metrics.judges.regression import Gauge
 from vislab.metrics.scores import source_batches
 from vislab.runs.run import Run
 

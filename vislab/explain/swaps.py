@@ -15,7 +15,7 @@ from vislab.errors import require
 from vislab.explain.files import Record, rounded
 from vislab.explain.sweeps import direct_sampling, spread
 from vislab.models import Causal, Denoising, Masked, Noise, Terms
-from vislab.models.masked import commit_counts
+from vislab.models.objectives.masked import commit_counts
 from vislab.progress import slices
 from vislab.runs.run import Run
 from vislab.runtime import derive_seed

@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vislab.datasets.overview import SHEET_COLUMNS, save_sheet
-from vislab.datasets.selection import Data
+from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet
+from vislab.datasets.registry import Data
 from vislab.datasets.source import Rows, Source
-from vislab.metrics.distances import nearest
-from vislab.metrics.encoders import Encoder
+from vislab.metrics.features.distances import nearest
+from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.scores import source_batches
 
 SHOWN = SHEET_COLUMNS // 3  # samples of a cell

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from vislab.datasets.selection import Data
+from vislab.datasets.registry import Data
 from vislab.datasets.source import Rows
 from vislab.errors import require
-from vislab.metrics.detector import Detector
+from vislab.metrics.judges.detector import Detector
 from vislab.metrics.scores import classes_of
 from vislab.models.conditioning import Condition, Conditioning
-from vislab.models.sampling import Noise
+from vislab.models.sampling.inputs import Noise
 from vislab.progress import slices
 from vislab.runtime import derive_seed, seeded
 from vislab.splits import Split

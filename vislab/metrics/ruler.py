@@ -7,19 +7,19 @@ from typing import Any
 
 import torch
 
-from vislab.datasets.selection import Data
+from vislab.datasets.registry import Data
 from vislab.errors import VislabError, one_line, require
-from vislab.metrics.detector import Detector
-from vislab.metrics.encoders import Encoder
-from vislab.metrics.gallery import Gallery
+from vislab.io.storage import cached, fingerprint, read_json, write_json
+from vislab.metrics.features.encoders import Encoder
+from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.judges.detector import Detector
+from vislab.metrics.judges.store import jury_from
 from vislab.metrics.requests import Requests, fitted_value_bank, value_bank
 from vislab.metrics.sample_checks import RealImages
 from vislab.metrics.scores import Judged, Jury, Score, batch_size, real_ceiling
-from vislab.metrics.store import jury_from
 from vislab.models.conditioning import Conditioning
 from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
 from vislab.splits import FactorSpace, Split
-from vislab.storage import cached, fingerprint, read_json, write_json
 
 RULER_FORMAT = 2
 NOISE_IMAGES = 512  # for the floors, shared among the cells

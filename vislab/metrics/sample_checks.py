@@ -9,11 +9,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vislab.datasets.image_checks import DARK, Hashes, cached_hashes, dark_warning, hash_pixels, to_bytes
+from vislab.datasets.inspect.image_checks import (
+    DARK,
+    Hashes,
+    cached_hashes,
+    dark_warning,
+    hash_pixels,
+    to_bytes,
+)
 from vislab.datasets.source import Rows, Source
 from vislab.faults import Fault
-from vislab.metrics.judge import Judge
-from vislab.metrics.learned import LearnedJudge
+from vislab.metrics.judges.base import Judge
+from vislab.metrics.judges.learned import LearnedJudge
 from vislab.metrics.scores import Score, source_batches
 from vislab.splits import Split
 

@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vislab.datasets.folder import Folder
-from vislab.datasets.overview import shown_cells
-from vislab.datasets.part_column import NONE
-from vislab.datasets.selection import Data
-from vislab.datasets.video import frame_size
+from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.labelled.folder import Folder
+from vislab.datasets.labelled.part_column import NONE
+from vislab.datasets.registry import Data
+from vislab.datasets.video.files import frame_size
 from vislab.errors import listing, require
+from vislab.io.storage import PathLike
 from vislab.metrics.copying import SHOWN, save_nearest
-from vislab.metrics.encoders import Encoder
+from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.scorer import Scorer, Scores
 from vislab.metrics.scores import source_batches
 from vislab.splits import Split
-from vislab.storage import PathLike
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".mp4"}
 READ_AS_MASKS = (

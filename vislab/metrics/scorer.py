@@ -12,20 +12,20 @@ from torch import Tensor
 
 from vislab.config.specs import spec_of
 from vislab.datasets.images import square, to_floats, to_frames, to_rgb
-from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS
-from vislab.datasets.selection import Data, open_data
+from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS
+from vislab.datasets.registry import Data, open_data
 from vislab.errors import VislabError, require, require_positive
+from vislab.io.storage import PathLike
 from vislab.limits import check_limit
-from vislab.metrics.encoders import Encoder
-from vislab.metrics.gallery import Gallery, Pool
+from vislab.metrics.features.encoders import Encoder
+from vislab.metrics.features.gallery import Gallery, Pool
+from vislab.metrics.judges.store import cached_judges, encoder_for, judges_of_run, jury_from, with_own_judge
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.sample_checks import Inspection
 from vislab.metrics.scores import Judged, Score, summarise
-from vislab.metrics.store import cached_judges, encoder_for, judges_of_run, jury_from, with_own_judge
 from vislab.runtime import isolated_random_state, load_tensors
 from vislab.splits import Split
 from vislab.splits.space import CellLike
-from vislab.storage import PathLike
 
 Images = Tensor | NDArray[Any] | Sequence[Any]
 SampleFunction = Callable[[Tensor, Tensor], Images]

@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vislab.datasets.registry import Data
 from vislab.datasets.scenes import SceneFormat
-from vislab.datasets.selection import Data
 from vislab.datasets.source import Rows, Source
 from vislab.errors import require
-from vislab.metrics.judge import Judge
+from vislab.io.storage import cached, fingerprint, read_json, write_json
+from vislab.metrics.judges.base import Judge
 from vislab.progress import slices
 from vislab.runtime import CPU, batch_scale, best_device
 from vislab.splits import Split
 from vislab.splits.space import CellLike
-from vislab.storage import cached, fingerprint, read_json, write_json
 
 CORE = ("accuracy", "well_formed_accuracy")
 PIXEL_PROBE = "pixel_probe_accuracy"

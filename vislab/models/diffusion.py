@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from vislab.errors import require
 from vislab.limits import check_limit
-from vislab.models.solver import Ancestral, Corrector, Denoiser, solve
+from vislab.models.sampling.solver import Ancestral, Corrector, Denoiser, solve
 from vislab.runtime import send
 
 Prediction = Literal["flow", "noise", "velocity", "data", "epsilon", "v_prediction"]

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from vislab.errors import require
 from vislab.limits import check_limit
 from vislab.models.backbone import Backbone
-from vislab.models.composition import Terms
 from vislab.models.conditioning import Condition, Conditioning
-from vislab.models.objective import Objective
-from vislab.models.sampling import Sampling
+from vislab.models.objectives.base import Objective
+from vislab.models.sampling.composition import Terms
+from vislab.models.sampling.inputs import Sampling
 from vislab.runtime import send
 from vislab.splits import FactorSpace
 from vislab.tokenizers.base import Tokens, TokenSpace

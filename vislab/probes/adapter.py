@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
-from vislab.datasets.selection import open_data
+from vislab.datasets.registry import open_data
 from vislab.errors import listing, require
+from vislab.io.storage import PathLike, fingerprint
 from vislab.models import Noise
 from vislab.models.conditioning import Condition
 from vislab.probes.hooks import Pass, require_whole
@@ -23,7 +24,6 @@ from vislab.runs.inputs import conditions, exact_numbers
 from vislab.runtime import weights_fingerprint
 from vislab.splits import Split
 from vislab.splits.space import CellLike
-from vislab.storage import PathLike, fingerprint
 
 SITES = {"heads": "attention.heads", "neurons": "neurons", "residual": "residual"}
 """The site that each argument names in a block."""

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 from matplotlib.figure import Figure
 
 from vislab.errors import require, require_known, unknown
+from vislab.io.storage import PathLike, read_json, write_json
 from vislab.models import Objective, Sampling
 from vislab.plots import save_figure
 from vislab.probes import figures
@@ -19,12 +20,11 @@ from vislab.probes.adapter import SITES, Adapter
 from vislab.probes.hooks import require_noise_level, require_whole
 from vislab.probes.subject import Subject, data_of
 from vislab.progress import track
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import differences, explain
 from vislab.runs.loading import load_run
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import differences, explain
 from vislab.runtime import keep_freed_memory, weights_fingerprint
 from vislab.splits import FactorSpace, Split
-from vislab.storage import PathLike, read_json, write_json
 
 PROBE_FORMAT = 1
 Result = dict[str, Any]

@@ -9,15 +9,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets.selection import SOURCES, Data, open_data
+from vislab.datasets.registry import SOURCES, Data, open_data
 from vislab.datasets.source import Rows
 from vislab.errors import VislabError, listing, require
 from vislab.probes.hooks import Pass, network_of
 from vislab.probes.network import Network
 from vislab.runs.inputs import conditions
-from vislab.runs.migrate import load_checkpoint
-from vislab.runs.packing import open_folder
 from vislab.runs.run import Run
+from vislab.runs.store.migrate import load_checkpoint
+from vislab.runs.store.packing import open_folder
 from vislab.runtime import derive_seed
 
 ABSENT = -1

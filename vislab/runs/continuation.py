@@ -6,9 +6,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vislab.datasets.overview import SHEET_COLUMNS, save_sheet, shown_cells
-from vislab.datasets.selection import Data
-from vislab.metrics.distances import psnr
+from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet, shown_cells
+from vislab.datasets.registry import Data
+from vislab.metrics.features.distances import psnr
 from vislab.metrics.scores import Score, cell_score
 from vislab.models import Noise, Sampling
 from vislab.models.conditioning import Condition

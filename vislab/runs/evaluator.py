@@ -7,10 +7,10 @@ from typing import Any
 
 from torch import Tensor
 
-from vislab.datasets.overview import shown_cells
-from vislab.datasets.selection import Data
+from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.registry import Data
 from vislab.metrics.copying import SHOWN, save_nearest
-from vislab.metrics.gallery import Gallery, Pool
+from vislab.metrics.features.gallery import Gallery, Pool
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
 from vislab.metrics.scores import Jury, Score, summarise
 from vislab.runs.sampler import Changes, Sampler

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from vislab.errors import listing, require, unknown
 from vislab.models import Conditioning
-from vislab.runs.origin import Origin
 from vislab.runs.prompts import CellPrompts, Prompt, ScenePrompts
+from vislab.runs.store.origin import Origin
 from vislab.splits.space import CellLike, _parse, plain
 
 

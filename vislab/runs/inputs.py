@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets.selection import Data
+from vislab.datasets.registry import Data
 from vislab.datasets.source import Rows, Table
+from vislab.io.storage import cached, fingerprint, read_json, write_json
 from vislab.metrics.additivity import additivity
-from vislab.metrics.encoders import Encoder
-from vislab.metrics.gallery import Gallery
+from vislab.metrics.features.encoders import Encoder
+from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
 from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, judged_batches, real_ceiling, source_batches
 from vislab.models.conditioning import Condition
-from vislab.storage import cached, fingerprint, read_json, write_json
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.base import Tokens
 from vislab.tokenizers.store import unscaled_fingerprint

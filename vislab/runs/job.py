@@ -8,12 +8,13 @@ from pathlib import Path
 import torch
 
 from vislab.config.classes import instantiate
-from vislab.datasets.selection import Data, open_data
-from vislab.metrics.encoders import Encoder
-from vislab.metrics.store import encoder_for
-from vislab.runs.ancestry import Ancestor
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import (
+from vislab.datasets.registry import Data, open_data
+from vislab.io.storage import fingerprint
+from vislab.metrics.features.encoders import Encoder
+from vislab.metrics.judges.store import encoder_for
+from vislab.runs.store.ancestry import Ancestor
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import (
     Config,
     Identity,
     code_settings,
@@ -22,7 +23,6 @@ from vislab.runs.identity import (
     stored_tokenizer,
 )
 from vislab.runtime import CPU, best_device, requested_device
-from vislab.storage import fingerprint
 from vislab.tokenizers import Tokenizer
 
 

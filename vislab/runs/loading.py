@@ -9,22 +9,22 @@ import torch
 from vislab.config.classes import instantiate
 from vislab.config.specs import DEFAULT_CLASSES
 from vislab.errors import require, unknown
+from vislab.io.storage import PathLike
 from vislab.metrics import Metric
-from vislab.metrics.gallery import Gallery
-from vislab.metrics.store import load_jury
+from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.judges.store import load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.generator import Generator
 from vislab.progress import note
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import code_settings, differences, explain, is_under
-from vislab.runs.migrate import load_checkpoint
-from vislab.runs.origin import Origin
-from vislab.runs.packing import open_folder
 from vislab.runs.prompts import prompts_for
 from vislab.runs.run import Run
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import code_settings, differences, explain, is_under
+from vislab.runs.store.migrate import load_checkpoint
+from vislab.runs.store.origin import Origin
+from vislab.runs.store.packing import open_folder
 from vislab.runtime import best_device, derive_seed, has_bf16, restore, seeded
 from vislab.splits import load_split
-from vislab.storage import PathLike
 from vislab.tokenizers.store import load_tokenizer
 
 PARTS: dict[str, type] = {"objective": Objective, "backbone": Backbone, "conditioning": Conditioning}

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets import objects2d
+from vislab.datasets.builtin import objects2d
 from vislab.datasets.scenes import SceneFormat
 from vislab.errors import require
-from vislab.metrics.judge import Reading
+from vislab.metrics.judges.base import Reading
 from vislab.metrics.scores import classes_of
 from vislab.models import Noise, Sampling, Terms
 from vislab.models.conditioning import Condition
 from vislab.models.coordinates import Coordinates
 from vislab.models.generator import Generator
-from vislab.models.guidance import contrasted, overprompted
+from vislab.models.sampling.guidance import contrasted, overprompted
 from vislab.splits import Split
 
 

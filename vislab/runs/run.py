@@ -10,12 +10,12 @@ from torch import Tensor
 
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit
-from vislab.metrics.regression import Gauge, gauge_for
+from vislab.metrics.judges.regression import Gauge, gauge_for
 from vislab.runs.continuation import roll_out
 from vislab.runs.evaluator import Evaluator
 from vislab.runs.exact import ExactValues, Requests
-from vislab.runs.origin import Origin
 from vislab.runs.sampler import Changes
+from vislab.runs.store.origin import Origin
 from vislab.runtime import on_device
 from vislab.splits.space import CellLike
 

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from vislab.metrics.scores import Batch, Judged, batch_size
 from vislab.models import Noise, Sampling, Terms
-from vislab.models.experts import Expert
 from vislab.models.generator import Generator
+from vislab.models.sampling.experts import Expert
 from vislab.progress import track
 from vislab.runs.prompts import CellPrompts
 from vislab.runtime import autocast, derive_seed

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets.overview import shown_cells
+from vislab.datasets.inspect.overview import shown_cells
 from vislab.errors import VislabError
+from vislab.io.storage import atomic, check_format
 from vislab.metrics.scores import Batch, Judged
-from vislab.runs.folder import RunFolder
+from vislab.runs.store.folder import RunFolder
 from vislab.splits import Split
-from vislab.storage import atomic, check_format
 
 SNAPSHOT_FORMAT = 1
 CELLS, PER_CELL, BYTES = 12, 8, 3 * 2**18  # the most that a snapshot holds, before compression

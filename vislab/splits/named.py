@@ -5,11 +5,11 @@ from functools import partial
 from pathlib import Path
 
 from vislab.errors import unknown
-from vislab.splits import celeba, cmnist, grid_splits, shapes3d, videos
-from vislab.splits.shapes2d import FAMILY
+from vislab.io.storage import PathLike
+from vislab.splits.builtin import celeba, cmnist, grid_splits, shapes3d, videos
+from vislab.splits.builtin.shapes2d import FAMILY
 from vislab.splits.space import FactorSpace
 from vislab.splits.split import Split, read_manifest
-from vislab.storage import PathLike
 
 SHAPES2D = FAMILY["shapes2d"].space
 OBJECTS2D = FactorSpace({"objects": range(9)})

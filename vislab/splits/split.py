@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.errors import VislabError, require, require_seed, unknown
-from vislab.splits import celeba, celeba_files, shapes3d
-from vislab.splits.grids import GRIDS
+from vislab.io.storage import PathLike, fingerprint, write_text
+from vislab.splits.builtin import celeba, celeba_files, shapes3d
+from vislab.splits.builtin.grids import GRIDS
 from vislab.splits.manifest import MANIFEST_FORMAT, read_content
 from vislab.splits.space import Cell, CellLike, FactorSpace
 from vislab.splits.table import PARTS, Part, Rows, Table
-from vislab.storage import PathLike, fingerprint, write_text
 
 NO_LEVEL = -1
 

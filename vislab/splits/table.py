@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.errors import VislabError, require, require_known
+from vislab.io.storage import fingerprint
 from vislab.splits.space import FactorSpace
-from vislab.storage import fingerprint
 
 Rows = NDArray[np.int64]
 Part = Literal["train", "valid", "test", "all"]

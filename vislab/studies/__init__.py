@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vislab.studies.outside import add_results
-    from vislab.studies.runner import run_study
+    from vislab.studies.run import run_study
 
-_MODULES = {"add_results": "outside", "run_study": "runner"}
+_MODULES = {"add_results": "outside", "run_study": "run"}
 __all__ = ["add_results", "run_study"]
 
 

@@ -6,9 +6,9 @@ from itertools import combinations
 from typing import Any
 
 from vislab.errors import require
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import STEPS, Identity, differences, explain, is_under, unseeded
-from vislab.storage import fingerprint
+from vislab.io.storage import fingerprint
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import STEPS, Identity, differences, explain, is_under, unseeded
 
 PHASES = "training.phases"
 LENGTH = (STEPS, PHASES)

@@ -11,16 +11,16 @@ from typing import Any, ClassVar, NamedTuple
 import pandas as pd
 
 from vislab.faults import Fault
+from vislab.io.storage import cached, exclusive, fingerprint, write_json
 from vislab.metrics.scores import Score
 from vislab.progress import note
-from vislab.runs.folder import RunFolder, environment
-from vislab.runs.identity import Identity, code_settings
+from vislab.runs.store.folder import RunFolder, environment
+from vislab.runs.store.identity import Identity, code_settings
 from vislab.runtime import best_device, device_label, keep_freed_memory
-from vislab.storage import cached, exclusive, fingerprint, write_json
 from vislab.studies.consistency import require_as_planned
-from vislab.studies.doubts import TRAINED, UNDERTRAINED
+from vislab.studies.report.doubts import TRAINED, UNDERTRAINED
 from vislab.studies.results import write_csv
-from vislab.studies.workers import Task
+from vislab.studies.workers.pool import Task
 from vislab.user_code import code_of
 
 

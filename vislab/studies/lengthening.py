@@ -8,7 +8,7 @@ every run of the arm, a later seed's too, is first trained to each stop and then
 from collections.abc import Collection, Mapping, Sequence
 
 from vislab.errors import listing, require
-from vislab.runs.identity import STEPS, Identity, Phase, length_matters
+from vislab.runs.store.identity import STEPS, Identity, Phase, length_matters
 from vislab.studies.consistency import PHASES, Record
 
 RETRAIN = "Remove that run's folder, and it is trained again like the others."

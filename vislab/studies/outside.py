@@ -9,23 +9,23 @@ from typing import Any, Literal
 import pandas as pd
 import torch
 
-from vislab.datasets.folder import write_folder
-from vislab.datasets.overview import SHEET_COLUMNS
+from vislab.datasets.inspect.overview import SHEET_COLUMNS
+from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Table
 from vislab.errors import listing, require, require_known, require_seed
-from vislab.metrics.gallery import Gallery
+from vislab.io.storage import exclusive, fingerprint, require_empty, write_json, write_text
+from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.scorer import Scores
 from vislab.metrics.scores import classes_of
 from vislab.progress import note
-from vislab.runs.folder import RUN_FORMAT, RunFolder
-from vislab.runs.identity import IDENTITY_VERSION, differences, explain, flatten, unseeded
+from vislab.runs.store.folder import RUN_FORMAT, RunFolder
+from vislab.runs.store.identity import IDENTITY_VERSION, differences, explain, flatten, unseeded
 from vislab.runtime import save_tensors
 from vislab.splits import FactorSpace, Split
-from vislab.storage import exclusive, fingerprint, require_empty, write_json, write_text
 from vislab.studies.consistency import OUTSIDE, Record, require_alike, require_comparable
-from vislab.studies.figures import SHOWN_SAMPLES
-from vislab.studies.report import write_report
+from vislab.studies.report.build import write_report
+from vislab.studies.report.figures.samples import SHOWN_SAMPLES
 from vislab.studies.results import (
     STUDY_FORMAT,
     collect,

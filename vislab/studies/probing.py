@@ -11,16 +11,16 @@ from matplotlib.figure import Figure
 
 from vislab.config.classes import TRUST, import_class
 from vislab.errors import require, require_known
+from vislab.io.storage import read_json, write_json
 from vislab.probes import PROBES, Probe
 from vislab.probes.probe import PROBE_FORMAT
 from vislab.progress import note
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import differences, explain
-from vislab.storage import read_json, write_json
-from vislab.studies.claims import judge_probe_claim
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import differences, explain
+from vislab.studies.report.claims import judge_probe_claim
+from vislab.studies.report.tables import level_name
+from vislab.studies.report.text_table import TextTable
 from vislab.studies.statistics import Estimate, correlation, values
-from vislab.studies.tables import level_name
-from vislab.studies.text_table import TextTable
 
 Entries = Mapping[str, Mapping[str, Any]]
 """As `study.json` holds them: by name, the kind of `probe`, its `settings`, and the claims to `compare`."""

@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from vislab.errors import VislabError, listing, one_line, require
+from vislab.io.storage import read_json, write_json, write_text
 from vislab.progress import note
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import Identity, differences, explain
-from vislab.runs.migrate import current_study
-from vislab.storage import read_json, write_json, write_text
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import Identity, differences, explain
+from vislab.runs.store.migrate import current_study
 from vislab.studies import lengthening
 from vislab.studies.consistency import (
     LENGTH,
@@ -25,7 +25,7 @@ from vislab.studies.consistency import (
     run_record,
 )
 from vislab.studies.probing import summaries
-from vislab.studies.tokenizer_facts import recorded
+from vislab.studies.report.tokenizer_facts import recorded
 
 STUDY_FORMAT = 1
 MEND = "Restore it, or remove it and repeat the study's command, which writes it again from the runs."

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from vislab.datasets.selection import SOURCES
+from vislab.datasets.registry import SOURCES
 from vislab.errors import VislabError, listing
+from vislab.io.storage import fingerprint
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.splits.space import as_number
-from vislab.storage import fingerprint
-from vislab.studies.sweeps import resolved_grid
-from vislab.studies.text_table import TextTable
-from vislab.studies.view import View
+from vislab.studies.report.sweeps import resolved_grid
+from vislab.studies.report.text_table import TextTable
+from vislab.studies.report.view import View
 
 if TYPE_CHECKING:  # a report needs no Lightning
-    from vislab.studies.planning import Plan
+    from vislab.studies.plan import Plan
     from vislab.studies.spec import Study
 
 PAIR = re.compile(r"((?:\\.|[^\\,=])*)=((?:\\.|[^\\,=])*)", re.DOTALL)

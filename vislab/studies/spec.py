@@ -14,14 +14,14 @@ from vislab.config.arguments import overrides
 from vislab.config.classes import import_class
 from vislab.config.presets import find_config
 from vislab.errors import VislabError, listing, one_line, require, require_known
+from vislab.io.yaml_files import read_yaml, typed
 from vislab.limits import check_limit
 from vislab.studies.experiments import Experiment
 from vislab.studies.probing import Entries, make_probe
+from vislab.studies.report.sweeps import Grid, chosen_arms
 from vislab.studies.seeds import parse_seeds
-from vislab.studies.sweeps import Grid, chosen_arms
 from vislab.training.jobs import flag_for
 from vislab.user_code import code_fingerprint
-from vislab.yaml_files import read_yaml, typed
 
 KEYS = ("description", "task", "base", "arms", "grid", "seeds", "compare", "probes", "explain")
 ARM_NAME = re.compile(r"\w[\w.+-]*")

@@ -8,14 +8,14 @@ from vislab.config.arguments import overrides
 from vislab.config.classes import import_class
 from vislab.config.specs import Config
 from vislab.errors import require
-from vislab.runs.identity import STEPS
-from vislab.runs.migrate import task_of
+from vislab.io.yaml_files import inline
+from vislab.runs.store.identity import STEPS
+from vislab.runs.store.migrate import task_of
 from vislab.studies.consistency import Record, by_arm
 from vislab.studies.experiments import Experiment
 from vislab.studies.results import read_description, stored_records
 from vislab.studies.spec import Study
 from vislab.user_code import code_fingerprint
-from vislab.yaml_files import inline
 
 
 def stored_study(folder: Path) -> Study:

@@ -5,14 +5,14 @@ from pathlib import Path
 import pandas as pd
 
 from vislab.faults import Fault
-from vislab.metrics.store import cached_judges, load_jury, with_own_judge
+from vislab.metrics.judges.store import cached_judges, load_jury, with_own_judge
 from vislab.runs import inputs
 from vislab.runs.job import Job
 from vislab.runtime import on_device
-from vislab.studies import reconstructions
-from vislab.studies.doubts import Doubt, doubts_at, finding
+from vislab.studies.report.doubts import Doubt, doubts_at, finding
+from vislab.studies.report.figures import reconstructions
 from vislab.studies.statistics import by_level, per_seed
-from vislab.studies.workers import Stop
+from vislab.studies.workers.pool import Stop
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training.execute import assemble, trained_tokenizer

@@ -9,16 +9,16 @@ from vislab.config.parser import Parser
 from vislab.config.presets import find_config, shipped_names
 from vislab.config.specs import Config
 from vislab.errors import require
+from vislab.io.yaml_files import inline
 from vislab.progress import note
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import flatten
-from vislab.runs.packing import open_folder
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import flatten
+from vislab.runs.store.packing import open_folder
 from vislab.runtime import keep_freed_memory
 from vislab.training.data import DataModule
 from vislab.training.execute import execute
 from vislab.training.jobs import completed, flag_for, make_job, resolve
 from vislab.training.module import Trainable
-from vislab.yaml_files import inline
 
 ALIASES = {"-c": "--config", "--out": "--trainer.default_root_dir"}
 

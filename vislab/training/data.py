@@ -10,7 +10,7 @@ from lightning import LightningDataModule
 from lightning_utilities import apply_to_collection
 
 from vislab.config.specs import Configurable
-from vislab.datasets.selection import Data
+from vislab.datasets.registry import Data
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit
 from vislab.runtime import derive_seed, send

@@ -8,14 +8,14 @@ import torch
 from lightning import Trainer
 
 from vislab.errors import require
+from vislab.io.storage import cached, exclusive
 from vislab.progress import note
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import STEPS, Phase, is_longer, phases_after, require_continues
 from vislab.runs.job import Job
-from vislab.runs.migrate import load_checkpoint
-from vislab.runs.packing import open_folder
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import STEPS, Phase, is_longer, phases_after, require_continues
+from vislab.runs.store.migrate import load_checkpoint
+from vislab.runs.store.packing import open_folder
 from vislab.runtime import device_label, on_device
-from vislab.storage import cached, exclusive
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training.jobs import parser

@@ -13,35 +13,42 @@ from lightning import Trainer
 from torch import Tensor
 
 from vislab.config.specs import spec_of
-from vislab.datasets.folder import write_folder
-from vislab.datasets.image_checks import cached_hashes, hash_pixels, to_bytes
-from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
+from vislab.datasets.inspect.image_checks import cached_hashes, hash_pixels, to_bytes
+from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
+from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Rows, Table
 from vislab.errors import require, require_known, require_positive
 from vislab.faults import Fault
+from vislab.io.storage import PathLike, atomic, write_json
 from vislab.limits import check_limit
 from vislab.metrics import Judge, Metric
-from vislab.metrics.gallery import Gallery
+from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.judges.store import cached_judges, detector_of, load_jury, with_own_judge
 from vislab.metrics.requests import fit_value_bank
 from vislab.metrics.sample_checks import sample_faults, without_empty_scenes
 from vislab.metrics.scores import Jury, Score, classes_of, summarise
-from vislab.metrics.store import cached_judges, detector_of, load_jury, with_own_judge
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
 from vislab.progress import note
 from vislab.runs import continuation, inputs
-from vislab.runs.folder import RunFolder
 from vislab.runs.job import Job
-from vislab.runs.origin import Origin, exact_names
-from vislab.runs.packing import open_folder
 from vislab.runs.prompts import prompts_for, seen_base
-from vislab.runs.provenance import caveats, faults, held_out_monitors, new_facts, stored_facts, with_monitors
 from vislab.runs.run import Run
 from vislab.runs.snapshots import Snapshot
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.origin import Origin, exact_names
+from vislab.runs.store.packing import open_folder
+from vislab.runs.store.provenance import (
+    caveats,
+    faults,
+    held_out_monitors,
+    new_facts,
+    stored_facts,
+    with_monitors,
+)
 from vislab.runtime import derive_seed, load_tensors, seeded, weights_fingerprint
 from vislab.splits import FactorSpace, Split, load_split
-from vislab.storage import PathLike, atomic, write_json
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.base import Tokens, TokenSpace
 from vislab.tokenizers.store import load_tokenizer, save_tokenizer

@@ -12,16 +12,16 @@ from vislab.config.arguments import Arguments, config_flag, overrides
 from vislab.config.parser import Parser, TokenizerChoice
 from vislab.config.presets import default_tokenizer, find_config
 from vislab.config.specs import Config
-from vislab.datasets.selection import Data, takes_text
+from vislab.datasets.registry import Data, takes_text
 from vislab.errors import VislabError, require, require_positive
-from vislab.runs.folder import RunFolder
-from vislab.runs.identity import flatten, is_known
+from vislab.io.yaml_files import inline, read_yaml
 from vislab.runs.job import Job
-from vislab.runs.packing import open_folder
+from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.identity import flatten, is_known
+from vislab.runs.store.packing import open_folder
 from vislab.training.data import DataModule
 from vislab.training.module import Trainable
 from vislab.training.placement import device_arguments
-from vislab.yaml_files import inline, read_yaml
 
 
 @cache

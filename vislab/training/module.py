@@ -17,8 +17,10 @@ from vislab.config.parser import TokenizerChoice
 from vislab.config.specs import Configurable, as_config, spec_of, without_default_classes
 from vislab.datasets.source import Rows
 from vislab.errors import VislabError, require, require_positive
-from vislab.runs.folder import RunFolder, environment
-from vislab.runs.identity import (
+from vislab.io.storage import PathLike
+from vislab.runs.job import Job
+from vislab.runs.store.folder import RunFolder, environment
+from vislab.runs.store.identity import (
     IDENTITY_VERSION,
     STEPS,
     TRAINER_KEYS,
@@ -28,11 +30,9 @@ from vislab.runs.identity import (
     is_under,
     require_continues,
 )
-from vislab.runs.job import Job
-from vislab.runs.migrate import current_checkpoint, load_checkpoint
-from vislab.runs.packing import PACKED, open_folder, pack
+from vislab.runs.store.migrate import current_checkpoint, load_checkpoint
+from vislab.runs.store.packing import PACKED, open_folder, pack
 from vislab.runtime import TENSOR_FORMAT, autocast, on_device, seeded
-from vislab.storage import PathLike
 from vislab.training.checkpoint_io import AtomicCheckpointIO
 from vislab.training.data import DataModule, Step
 from vislab.training.losses import DivergenceCheck, LossCurve

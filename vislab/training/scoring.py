@@ -7,7 +7,7 @@ from lightning import Callback, LightningModule, Trainer
 from vislab.errors import require, require_positive
 from vislab.faults import Fault
 from vislab.metrics.scorer import SampleFunction, Scorer, Scores
-from vislab.runs.provenance import held_out_monitors
+from vislab.runs.store.provenance import held_out_monitors
 
 
 class ScoreSamples(Callback):

@@ -9,15 +9,15 @@ import torch
 from lightning import Trainer
 from torch import Tensor
 
-from vislab.datasets.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
+from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.source import Rows
 from vislab.errors import require
-from vislab.metrics.distances import psnr
+from vislab.io.storage import write_text
+from vislab.metrics.features.distances import psnr
 from vislab.metrics.scores import source_batches
-from vislab.runs.folder import RunFolder
 from vislab.runs.job import Job
+from vislab.runs.store.folder import RunFolder
 from vislab.runtime import derive_seed, load_tensors, seeded, send
-from vislab.storage import write_text
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import build_as_stored, save_tokenizer, unscaled_fingerprint
 from vislab.training.module import Trainable

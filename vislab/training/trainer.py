@@ -14,8 +14,8 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from vislab.config.specs import Config
 from vislab.errors import MachineFault, listing, require
-from vislab.runs.identity import as_list
 from vislab.runs.job import Job
+from vislab.runs.store.identity import as_list
 from vislab.runtime import best_device, has_bf16, requested_device
 from vislab.training.checkpoint_io import AtomicCheckpointIO
 from vislab.training.module import Trainable

@@ -1,0 +1,110 @@
+"""Names, dtypes, and lm-evaluation-harness."""
+
+import runpy
+import sys
+from importlib.util import find_spec
+from pathlib import PureWindowsPath
+
+import pytest
+import torch
+from conftest import ROOT
+from languages import saved, tiny, with_subwords
+
+from vislab.errors import VislabError
+from vislab.text import Composed, LanguageModel, Reasoner, Steerer, task_arithmetic
+from vislab.text.lm import loading
+from vislab.text.steering.behaviours import Behaviour
+
+needs_harness = pytest.mark.skipif(not find_spec("lm_eval"), reason="The extra `harness` is not installed.")
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    """A folder for each dtype in which a model may be stored."""
+    folders = {}
+    for dtype in (torch.float32, torch.bfloat16):
+        lm = tiny(0, "llama")
+        lm.model.to(dtype)
+        folders[dtype] = tmp_path_factory.mktemp("stored")
+        lm.save(folders[dtype])
+    return folders
+
+
+def test_a_name_on_the_hub_keeps_its_slash_on_windows(monkeypatch):
+    class WindowsPath(PureWindowsPath):
+        def expanduser(self):
+            return self
+
+        def is_dir(self):
+            return False
+
+    monkeypatch.setattr(loading, "Path", WindowsPath)
+    monkeypatch.setattr(loading.AutoConfig, "from_pretrained", lambda name, **_: name)
+    assert loading.configuration("owner/name") == "owner/name"
+
+
+@pytest.mark.parametrize("has_bf16", [True, False])
+def test_bfloat16_is_chosen_where_it_is_fast_and_rounds_no_weight(has_bf16, stored, monkeypatch, capsys):
+    monkeypatch.setattr(loading, "has_bf16", lambda _: has_bf16)
+    chosen = [LanguageModel.load(folder).model.dtype for folder in stored.values()]
+    assert chosen == [torch.float32, torch.bfloat16 if has_bf16 else torch.float32]
+    assert LanguageModel.load(stored[torch.float32], dtype="bfloat16").model.dtype == torch.bfloat16
+    assert ("emulate" in capsys.readouterr().err) != has_bf16
+    with pytest.raises(VislabError, match="Unknown dtype"):
+        LanguageModel.load(stored[torch.float32], dtype="float16")
+
+
+def test_what_was_made_in_float32_works_in_bfloat16(stored, tmp_path):
+    full, half = (LanguageModel.load(stored[torch.bfloat16], dtype=name) for name in ("float32", "bfloat16"))
+    shout = Behaviour("shout", "case", "upper", ["shout"])
+    Steerer(full, tokens={"shout": full.model.get_input_embeddings().weight[7].detach()}).save(tmp_path)
+    steerer = Steerer(half).load(tmp_path)
+    assert steerer.answer(["a"], [shout], "and", 4) == steerer.answer(["a"], [shout], "instructions", 4)
+    expected = pytest.approx(full.score(["a b"], [" c d"]), rel=0.05)
+    assert Composed(half, [full], [0.5]).with_tokenizer().score(["a b"], [" c d"]) == expected
+    assert task_arithmetic(half, [full], [0.5]).model.dtype == torch.float32
+    Reasoner(half).train([{"prompt": "a", "answer": "b"}], "direct", 1, 1e-5, 1, 0)
+    assert half.model.dtype == torch.float32
+
+
+def test_the_harness_names_its_extra(refused, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lm_eval.__main__", None)
+    assert '".[harness]"' in refused("text", "harness", "run", "--model", "composed")
+
+
+@needs_harness
+@pytest.mark.parametrize("kind", ["byte-level", "sentencepiece"])
+def test_the_harness_scores_a_model_composed_with_itself_as_that_model_and_as_vislab_does(kind, tmp_path):
+    benchmark = runpy.run_path(str(ROOT / "benchmarks" / "harness.py"))
+    benchmark["QUESTIONS"][2:] = []  # the others hold letters that this vocabulary lacks
+    with_subwords(kind).save(tmp_path / "model")
+    benchmark["compare"](str(tmp_path / "model"), tmp_path)
+
+
+@needs_harness
+def test_the_harness_composes_by_its_arguments_and_refuses_others(tmp_path):
+    from vislab.text.composition.harness import ComposedLM
+
+    names = [saved(tmp_path / str(seed), seed) for seed in range(3)]
+    arguments = "base={},expert1={},expert2={},weight2=0.5".format(*names)
+    models = (tiny(0), [tiny(1), tiny(2)], [1, 0.5])
+    ids = torch.tensor([[1, 2, 3]])
+    for more, expected in (
+        ("", Composed(*models)),
+        (",task_arithmetic=true", task_arithmetic(*models).model),
+    ):
+        model = ComposedLM.create_from_arg_string(arguments + more, {"device": "cuda:0"}).model
+        torch.testing.assert_close(model(ids).logits, expected(ids).logits)
+    mistakes = {
+        "weight3=1": "Unknown key",
+        "trust_remote_code=true": "Unknown key",
+        "weight1=much": "must be a number",
+        "task_arithmetic=no": "true or false",
+        "device=cuda:99": "no device cuda:99",
+        "device=tpu": "--device takes",
+    }
+    for mistake, message in mistakes.items():
+        with pytest.raises(VislabError, match=message):
+            ComposedLM.create_from_arg_string(f"{arguments},{mistake}")
+    with pytest.raises(VislabError, match="needs --model_args"):
+        ComposedLM.create_from_arg_string(f"base={names[0]}")

@@ -1,0 +1,1 @@
+"""The image datasets that have names."""

@@ -1,0 +1,1 @@
+"""Pretrained encoders, and retrieval and quality in their features."""

@@ -1,0 +1,1 @@
+"""Judges, which read the factors off an image."""

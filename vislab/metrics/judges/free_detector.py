@@ -1,0 +1,80 @@
+"""The judge of scenes with free coordinates: it finds each blot of ink, and reads it as a Shapes2D image."""
+
+from dataclasses import astuple, dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+from vislab.datasets.builtin.objects2d_free import FREE, SLOTS, TILE, FreeObjects2D, pack, unpack
+from vislab.datasets.scenes import SceneFormat
+from vislab.datasets.source import Source
+from vislab.io.storage import fingerprint
+from vislab.metrics.judges.base import Reading
+from vislab.metrics.judges.detector import Detector
+from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge
+
+MOST = SLOTS + 1  # blots that are read; a scene with so many is wrong whatever they are
+STRAY = -1  # in a layout that was read: a blot that is no object
+
+
+def has_free_coordinates(source: Source) -> bool:
+    return isinstance(source, FreeObjects2D)
+
+
+def blots(image: Tensor, least_ink: float) -> list[tuple[Tensor, Tensor]]:
+    """The centre (x, y) of each connected patch of ink, and a tile around it that shows no other.
+
+    The tile of a blot that is too large for one is blank.
+    """
+    ink = (1 - image).amax(0).numpy()
+    labels, count = ndimage.label(ink > least_ink)
+    found = []
+    for label, box in enumerate(ndimage.find_objects(labels, MOST)[:count], 1):
+        own = labels == label
+        y, x = (round(index + 0.5) for index in ndimage.center_of_mass(ink * own))
+        with_soft_edge = torch.from_numpy(ndimage.binary_dilation(own, np.ones((3, 3))))
+        alone = F.pad(image.where(with_soft_edge, 1), [TILE // 2] * 4, value=1)
+        tile = alone[:, y : y + TILE, x : x + TILE]
+        fits = max(own[box].shape) <= TILE
+        found.append((torch.tensor([x, y]), tile if fits else torch.ones_like(tile)))
+    return found
+
+
+@dataclass(frozen=True)
+class FreeDetector(Detector):
+    """A scene is wrong with any blot that is not of an object's size, such as two objects that touch."""
+
+    tolerance: int = 2
+    """Pixels by which an object may miss its row, and its column."""
+
+    scenes: ClassVar[SceneFormat] = FREE
+
+    def read(self, images: Tensor) -> Reading:
+        single = GeometricJudge(self.misfit, **ANY_INK)
+        by_image = [blots(image, single.least_ink) for image in images]
+        taken = torch.arange(MOST) < torch.tensor([len(found) for found in by_image])[:, None]
+        layout = torch.zeros_like(taken, dtype=torch.int64)
+        well_formed = ~taken
+        if taken.any():
+            positions, tiles = zip(*(blot for found in by_image for blot in found), strict=True)
+            reading = single.read(torch.stack(tiles))
+            shape, color, size = reading.classes.T
+            is_object = size == 0  # what Shapes2D calls large
+            layout[taken] = pack(2 * shape + color, torch.stack(positions)).where(is_object, STRAY)
+            well_formed[taken] = reading.well_formed & is_object
+        return Reading(self.cells_of(taken.sum(1)), well_formed.all(1), layout)
+
+    def same_layout(self, found: Tensor, asked: Tensor) -> Tensor:
+        (found_kinds, found_at), (asked_kinds, asked_at) = unpack(found), unpack(asked)
+        near = (found_at[:, :, None] - asked_at[:, None]).abs().amax(3) <= self.tolerance
+        both_taken = (found > 0)[:, :, None] & (asked > 0)[:, None]
+        pairs = near & both_taken & (found_kinds[:, :, None] == asked_kinds[:, None])
+        return (pairs.sum(2) == (found != 0)).all(1) & (pairs.sum(1) == (asked > 0)).all(1)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint("free detector", TILE, astuple(self))

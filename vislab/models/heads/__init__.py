@@ -1,0 +1,1 @@
+"""Token heads, which give the distribution of one token."""

@@ -1,0 +1,1 @@
+"""Ways to train and sample the backbone: denoising, masked and causal."""

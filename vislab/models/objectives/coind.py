@@ -1,0 +1,64 @@
+"""CoInD (Gaudi et al., arXiv 2503.01145): train a denoiser so that its factors add up.
+
+If factors are independent given the image, then for one factor a and all the rest b, the scores obey
+
+    s(x | a) + s(x | b) = s(x | a, b) + s(x)
+
+on every cell, seen or not. The added loss is the squared gap between the two sides, on the seen images.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from vislab.errors import require
+from vislab.models.backbone import Backbone
+from vislab.models.conditioning import Conditioning
+from vislab.models.diffusion import Prediction
+from vislab.models.objectives.base import Embed
+from vislab.models.objectives.denoising import Denoising
+from vislab.runtime import send
+from vislab.splits import FactorSpace
+from vislab.tokenizers.base import Tokens
+
+
+class CoInD(Denoising):
+    """Diffusion with the independence loss, which takes four more passes. It needs `conditioning.dropout`.
+
+    Args:
+        prediction: As in `Denoising`.
+        weight: Of the independence loss, against the denoising loss.
+    """
+
+    def __init__(self, prediction: Prediction = "data", *, weight: float = 0.5) -> None:
+        super().__init__(prediction)
+        require(0 < weight < math.inf, f"CoInD: weight must be above 0, but is {weight}.")
+        self.weight = weight
+
+    def check_conditioning(self, conditioning: Conditioning, space: FactorSpace) -> None:
+        require(
+            len(space.names) > 1 and not conditioning.hidden,
+            "CoInD needs two or more factors, of which conditioning.hidden names none.",
+        )
+        require(conditioning.dropout, "CoInD needs partial conditions. Train with conditioning.dropout: 0.2.")
+
+    def regularise(
+        self, losses: dict[str, Tensor], backbone: Backbone, tokens: Tokens, embed: Embed
+    ) -> dict[str, Tensor]:
+        gap = self.independence_loss(backbone, tokens, whole=embed(True), null=embed(False))
+        return {"loss": losses["loss"] + self.weight * gap, "denoising": losses["loss"], "independence": gap}
+
+    def independence_loss(self, backbone: Backbone, tokens: Tokens, whole: Tensor, null: Tensor) -> Tensor:
+        """One random factor of each image against the rest. The embedded conditions are
+        (batch, factors, width)."""
+        rank = send(torch.rand(whole.shape[:2]).argsort(1), whole.device)[..., None]
+        conditions = [whole.where(rank == 0, null), whole.where(rank > 0, null), whole]
+        noise_level = self.diffusion.noise_levels(tokens.vectors)
+        noisy, time = self.diffusion.add_noise(tokens.vectors, torch.randn_like(tokens.vectors), noise_level)
+        predicted = self.denoise(
+            backbone, torch.cat([*conditions, null]), noisy.repeat(4, 1, 1), time.repeat(4)
+        )
+        given_one, given_rest, given_all, given_none = predicted.float().chunk(4)
+        gap = given_one + given_rest - given_all - given_none
+        return self.diffusion.weighted(gap, noise_level).square().mean()

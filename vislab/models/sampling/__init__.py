@@ -1,0 +1,1 @@
+"""What every objective samples with: settings, noise, guidance, composition and the diffusion solver."""

@@ -1,0 +1,1 @@
+"""The factors, labels and named splits of the built-in datasets."""

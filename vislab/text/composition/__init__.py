@@ -1,0 +1,1 @@
+"""Composing language models by adding their logits."""

@@ -1,0 +1,1 @@
+"""Causal language models: loading, decoding and fine-tuning."""

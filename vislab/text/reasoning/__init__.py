@@ -1,0 +1,1 @@
+"""Written and continuous thoughts, on the task Points24."""

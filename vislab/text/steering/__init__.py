@@ -1,0 +1,1 @@
+"""Steering tokens and their baselines."""
