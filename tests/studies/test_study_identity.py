@@ -116,7 +116,6 @@ def launcher(tmp_path, monkeypatch):
     monkeypatch.setattr("vislab.studies.workers.pool.warm_up", lambda *_: None)
     monkeypatch.setattr("vislab.studies.workers.pool.run_local", launcher := Launcher())
     monkeypatch.setattr("vislab.studies.report.build.write_report", lambda *_, **__: None)
-    monkeypatch.setattr("vislab.training.generators.TrainGenerator.write_samples", lambda *_: None)
     yield launcher
     for name in ("own_objective", "own_task"):
         sys.modules.pop(name, None)

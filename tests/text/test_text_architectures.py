@@ -22,7 +22,8 @@ def test_gemma_3_composes_and_has_its_context_guarded():
     lm = tiny(0)
     lm.model = transformers.Gemma3ForConditionalGeneration(config).eval()
     ids = torch.tensor([lm.encode(PROMPTS[1])])
-    torch.testing.assert_close(Composed(lm, [lm])(ids).logits, lm.model(ids).logits, atol=1e-4, rtol=0)
+    own = lm.model(ids).logits.log_softmax(-1)
+    torch.testing.assert_close(Composed(lm, [lm])(ids).logits, own, atol=1e-4, rtol=0)
     with pytest.raises(VislabError, match=r"context length.*32"):
         lm.complete(["a"], max_new_tokens=40)
     with pytest.raises(VislabError, match="2 blocks"):

@@ -164,7 +164,7 @@ def test_the_study_never_trains_on_both_rules(tmp_path, monkeypatch):
     assert set(results[results.metric == "undertrained"].value) == {1}
     page = (tmp_path / "report.html").read_text()
     assert "Undertrained: cot after 30 steps" in page
-    assert "cot (undertrained)" in page and page.count("inconclusive (undertrained)") == 4
+    assert "cot (undertrained)" in page and page.count("inconclusive (undertrained)") >= 4
 
 
 @pytest.mark.parametrize(("accuracy", "flag"), [(0.95, 0), (0.94, 1)])

@@ -115,7 +115,7 @@ def test_one_number_is_never_two_classes(read, pair):
 
 
 @pytest.mark.parametrize(
-    "values", [["01", "02"], ["0.50", "1.10"], ["000000", "00e000"], ["1", "1,000"], ["na", "none"]]
+    "values", [["01", "02"], ["0.50", "1.10"], ["000000", "00e000"], ["1", "1,000"], ["some", "none"]]
 )
 def test_other_values_keep_their_spelling(read, values):
     assert read({"n": values})[0].space.factors == {"n": values}
@@ -135,17 +135,21 @@ def test_a_missing_value_is_no_class(read, marker):
         read({"color": ["red", marker]})
 
 
-@pytest.mark.parametrize("marker", ["None", "?", "-"])
-def test_a_class_that_may_be_a_missing_value_is_pointed_out(read, capsys, marker):
-    read({"color": ["red", marker]})
-    assert f"color={marker} counts as a class" in capsys.readouterr().err
+@pytest.mark.parametrize("marker", ["?", "-", "na"])
+def test_a_typed_mark_of_a_missing_value_is_refused(read, marker):
+    with pytest.raises(VislabError, match="marks a missing value"):
+        read({"color": ["red", marker]})
+
+
+def test_a_class_that_may_be_a_missing_value_is_pointed_out(read, capsys):
+    read({"color": ["red", "None"]})
+    assert "color=None counts as a class" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("other", ["dark red.", "dark-red", "dark  red"])
-def test_classes_that_differ_only_in_punctuation_are_pointed_out(read, capsys, other):
-    read({"color": ["dark red", other], "n": ["1.5", "15"]})
-    (message,) = capsys.readouterr().err.splitlines()
-    assert f"'dark red' and {other!r} are two classes" in message
+def test_classes_that_differ_only_in_punctuation_are_refused(read, other):
+    with pytest.raises(VislabError, match=f"color is {other!r} in 1 rows, and 'dark red' in 1"):
+        read({"n": ["1.5", "15"], "color": ["dark red", other]})
 
 
 def test_a_manifest_makes_classes_of_what_is_otherwise_refused(read):
