@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from vislab import load_run
-from vislab.io.storage import read_json
+from vislab.io.json_files import read_json
 from vislab.models.conditioning import Condition
 
 CORNER, SAMPLES = "+split-shapes2d", 128

@@ -16,7 +16,7 @@ from matplotlib.transforms import Bbox
 
 from vislab.errors import VislabError, require
 from vislab.fonts import font_for
-from vislab.io.storage import atomic
+from vislab.io.files import atomic
 
 TEXT: dict[str, Any] = {"size": 8, "parse_math": False}  # for a user's text, in which $ starts no formula
 # Okabe and Ito's palette for the colour-blind, with its faint yellow last, and Paul Tol's grey and wine.

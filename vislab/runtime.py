@@ -18,7 +18,9 @@ import numpy as np
 import torch
 
 from vislab.errors import MachineFault, VislabError, is_out_of_memory, one_line, require
-from vislab.io.storage import atomic, check_format, fingerprint
+from vislab.io.digests import fingerprint
+from vislab.io.files import atomic
+from vislab.io.json_files import check_format
 
 Network = TypeVar("Network", bound=torch.nn.Module)
 TENSOR_FORMAT = 1

@@ -14,7 +14,7 @@ from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 
 LIBRARIES = {"vislab", "torch", "torchvision", "lightning", "pytorch_lightning", "timm", "transformers"}
 LIBRARIES |= {"diffusers", "numpy", "scipy", *sys.stdlib_module_names}

@@ -17,7 +17,7 @@ from vislab.datasets.labelled.metadata import read_metadata
 from vislab.datasets.labelled.sheets import CsvSheet
 from vislab.errors import VislabError
 from vislab.io.csv_files import CsvFile
-from vislab.io.storage import read_text
+from vislab.io.text_files import read_text
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.text.lm.records import read_records
 

@@ -14,7 +14,7 @@ from vislab.config.arguments import config_flag
 from vislab.config.presets import find_config
 from vislab.datasets.registry import open_data
 from vislab.errors import MachineFault, VislabError
-from vislab.io.storage import cached
+from vislab.io.cache import cached
 from vislab.metrics.judges import learned, store
 from vislab.metrics.scores import batch_size
 from vislab.runtime import best_device
@@ -167,7 +167,7 @@ def test_a_file_that_is_still_mapped_does_not_hide_a_builds_error(monkeypatch):
 
 
 def test_a_large_file_is_checked_again_if_only_its_modification_time_tells(monkeypatch):
-    monkeypatch.setattr("vislab.io.storage.LARGE", 0)
+    monkeypatch.setattr("vislab.io.cache.LARGE", 0)
 
     def build(folder):
         (folder / "data").write_text("whole")

@@ -25,7 +25,8 @@ from vislab.compose.terms import read_term, region_mask
 from vislab.datasets.builtin.objects2d import read_layout
 from vislab.datasets.video.covla import read_records as read_states
 from vislab.errors import VislabError
-from vislab.io.storage import cached, exclusive
+from vislab.io.cache import cached
+from vislab.io.files import exclusive
 from vislab.io.yaml_files import read_yaml
 from vislab.models import Noise
 from vislab.runtime import load_tensors, save_tensors
@@ -52,7 +53,7 @@ def test_a_kill_while_a_checkpoint_is_written_keeps_the_last_one(tmp_path):
 
 def test_a_kill_while_a_cache_entry_is_built_leaves_no_lock_and_no_half_entry():
     killed_in(
-        "import vislab.io.storage as s\n"
+        "import vislab.io.cache as s\n"
         "s.cached('kind', 'killed', lambda at: die((at / 'x').write_text('h')))"
     )
     assert (

@@ -12,7 +12,8 @@ import torch
 
 from vislab.config.classes import import_class
 from vislab.errors import MachineFault, VislabError
-from vislab.io.storage import atomic, cached, exclusive, remembered
+from vislab.io.cache import cached, remembered
+from vislab.io.files import atomic, exclusive
 from vislab.runtime import load_tensors, seeded
 
 
@@ -39,7 +40,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 @pytest.mark.parametrize("large", [0, 2**28])
 def test_the_cache_builds_once_and_again_when_damaged(monkeypatch, large):
-    monkeypatch.setattr("vislab.io.storage.LARGE", large)
+    monkeypatch.setattr("vislab.io.cache.LARGE", large)
     builds = []
 
     def build(folder):

@@ -25,7 +25,7 @@ from vislab.datasets import Table, load_dataset
 from vislab.datasets.builtin.shapes2d import coverage, paint
 from vislab.datasets.labelled.folder import write_folder
 from vislab.errors import VislabError
-from vislab.io.storage import exclusive
+from vislab.io.files import exclusive
 from vislab.metrics import load_scorer
 from vislab.runs.prompts import ScenePrompts
 from vislab.runs.sampler import Sampler

@@ -9,7 +9,7 @@ from conftest import TINY, TINY_FLAGS, call, checkpoint
 
 from vislab import load_run
 from vislab.errors import VislabError
-from vislab.io.storage import write_json
+from vislab.io.json_files import write_json
 from vislab.splits import load_split
 from vislab.studies import run_study
 from vislab.studies.plan import plan

@@ -53,7 +53,7 @@ def add_probe(parser: ArgumentParser, name: str) -> None:
 
 
 def probe(args: Namespace) -> None:
-    from vislab.io.storage import fingerprint
+    from vislab.io.digests import fingerprint
     from vislab.probes import PROBES
     from vislab.probes.figures import labels
     from vislab.runs.store.folder import RunFolder

@@ -39,7 +39,7 @@ def add_sample(parser: ArgumentParser) -> None:
 def sample(args: Namespace) -> None:
     from vislab.datasets.labelled.folder import write_folder
     from vislab.extras import import_extra
-    from vislab.io.storage import require_empty
+    from vislab.io.files import require_empty
     from vislab.limits import check_limit
     from vislab.runs.loading import load_run
 

@@ -165,7 +165,7 @@ def screen(args: Namespace) -> None:
 
 
 def learn(args: Namespace) -> None:
-    from vislab.io.storage import exclusive
+    from vislab.io.files import exclusive
     from vislab.text import LanguageModel, Steerer, read_behaviours
     from vislab.text.lm.loading import revision
     from vislab.text.lm.tuning import resumable
@@ -230,7 +230,7 @@ def steer(args: Namespace) -> None:
 
 
 def teach(args: Namespace) -> None:
-    from vislab.io.storage import exclusive, require_empty
+    from vislab.io.files import exclusive, require_empty
     from vislab.text import LanguageModel, Reasoner
     from vislab.text.lm.loading import chosen_dtype, revision
     from vislab.text.lm.records import read_records

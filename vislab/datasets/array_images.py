@@ -12,7 +12,8 @@ from vislab.datasets.images import square
 from vislab.datasets.labelled.array_files import ArrayFile
 from vislab.datasets.source import Rows, Stored, Table
 from vislab.errors import require
-from vislab.io.storage import file_digest, fingerprint, remembered
+from vislab.io.cache import remembered
+from vislab.io.digests import file_digest, fingerprint
 from vislab.progress import update
 from vislab.splits import FactorSpace, load_split
 from vislab.splits.builtin.grid import Grid

@@ -11,7 +11,7 @@ from vislab.datasets.inspect.image_checks import pixel_warnings
 from vislab.datasets.registry import Data, open_data
 from vislab.datasets.source import Rows
 from vislab.errors import require
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.progress import note
 from vislab.splits import Split
 from vislab.splits.table import Part

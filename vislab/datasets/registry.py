@@ -30,7 +30,7 @@ from vislab.datasets.video.clevrer import Clevrer
 from vislab.datasets.video.covla import Covla
 from vislab.datasets.video.kubric import Kubric
 from vislab.errors import VislabError, listing, require, unknown
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.limits import check_limit
 from vislab.progress import note
 from vislab.splits import Split, load_split

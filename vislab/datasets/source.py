@@ -14,7 +14,7 @@ from torch import Tensor
 from vislab.datasets.images import to_floats
 from vislab.datasets.video.partners import Partners
 from vislab.errors import require
-from vislab.io.storage import cached
+from vislab.io.cache import cached
 from vislab.splits.table import Rows, Table
 
 __all__ = ["Rows", "Source", "Stored", "Table"]

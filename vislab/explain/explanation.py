@@ -15,7 +15,7 @@ from vislab.explain.scales import Scale, measure_reconstructions, scale_of
 from vislab.explain.sentences import sentences
 from vislab.explain.swaps import find_decisions
 from vislab.explain.sweeps import Sweep, sweep_factor
-from vislab.io.storage import PathLike, exclusive
+from vislab.io.files import PathLike, exclusive
 from vislab.metrics.judges.regression import Gauge
 from vislab.runs.loading import load_run
 from vislab.runs.run import Run

@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from vislab.errors import require
-from vislab.io.storage import read_json, require_empty, write_json, write_text
+from vislab.io.files import require_empty, write_text
+from vislab.io.json_files import read_json, write_json
 from vislab.plots import paper_style, save_figure
 
 EXPLAIN_FORMAT = 1

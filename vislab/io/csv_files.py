@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from vislab.errors import VislabError
-from vislab.io.storage import decode_file, require_data
+from vislab.io.files import require_data
+from vislab.io.text_files import decode_file
 
 DELIMITERS = ",;\t|"
 HEAD_LINES = 100  # in which the header is looked for

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vislab.errors import VislabError, one_line, require
-from vislab.io.storage import require_data
+from vislab.io.files import require_data
 
 NUMBERED_SHARD = re.compile(r"(?P<prefix>.*-)\d+-of-(?P<count>\d+).*")
 BUFFER_BYTES = 2**20  # without a buffer, pyarrow loads a whole row group, which may be the whole file

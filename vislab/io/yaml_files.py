@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from vislab.errors import VislabError, one_line, require
-from vislab.io.storage import read_text
+from vislab.io.text_files import read_text
 from vislab.limits import check_limit
 
 DECIMAL = re.compile(r"[-+]?[0-9]+(_[0-9]+)*$")

@@ -9,7 +9,9 @@ import torch
 
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError, one_line, require
-from vislab.io.storage import cached, fingerprint, read_json, write_json
+from vislab.io.cache import cached
+from vislab.io.digests import fingerprint
+from vislab.io.json_files import read_json, write_json
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.judges.detector import Detector

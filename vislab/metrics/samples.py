@@ -12,7 +12,7 @@ from vislab.datasets.labelled.part_column import NONE
 from vislab.datasets.registry import Data
 from vislab.datasets.video.files import frame_size
 from vislab.errors import listing, require
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.scorer import Scorer, Scores

@@ -15,7 +15,7 @@ from vislab.datasets.images import square, to_floats, to_frames, to_rgb
 from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS
 from vislab.datasets.registry import Data, open_data
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.limits import check_limit
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.features.gallery import Gallery, Pool

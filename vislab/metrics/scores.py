@@ -13,7 +13,9 @@ from vislab.datasets.registry import Data
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Rows, Source
 from vislab.errors import require
-from vislab.io.storage import cached, fingerprint, read_json, write_json
+from vislab.io.cache import cached
+from vislab.io.digests import fingerprint
+from vislab.io.json_files import read_json, write_json
 from vislab.metrics.judges.base import Judge
 from vislab.progress import slices
 from vislab.runtime import CPU, batch_scale, best_device

@@ -14,7 +14,8 @@ from torch.utils.hooks import RemovableHandle
 
 from vislab.datasets.registry import open_data
 from vislab.errors import listing, require
-from vislab.io.storage import PathLike, fingerprint
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike
 from vislab.models import Noise
 from vislab.models.conditioning import Condition
 from vislab.probes.hooks import Pass, require_whole

@@ -12,7 +12,8 @@ from typing import Any, ClassVar
 from matplotlib.figure import Figure
 
 from vislab.errors import require, require_known, unknown
-from vislab.io.storage import PathLike, read_json, write_json
+from vislab.io.files import PathLike
+from vislab.io.json_files import read_json, write_json
 from vislab.models import Objective, Sampling
 from vislab.plots import save_figure
 from vislab.probes import figures

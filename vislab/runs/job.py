@@ -9,7 +9,7 @@ import torch
 
 from vislab.config.classes import instantiate
 from vislab.datasets.registry import Data, open_data
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.judges.store import encoder_for
 from vislab.runs.store.ancestry import Ancestor

@@ -9,7 +9,7 @@ import torch
 from vislab.config.classes import instantiate
 from vislab.config.specs import DEFAULT_CLASSES
 from vislab.errors import require, unknown
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.metrics import Metric
 from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.judges.store import load_jury

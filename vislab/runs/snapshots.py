@@ -12,7 +12,8 @@ from torch import Tensor
 
 from vislab.datasets.inspect.overview import shown_cells
 from vislab.errors import VislabError
-from vislab.io.storage import atomic, check_format
+from vislab.io.files import atomic
+from vislab.io.json_files import check_format
 from vislab.metrics.scores import Batch, Judged
 from vislab.runs.store.folder import RunFolder
 from vislab.splits import Split

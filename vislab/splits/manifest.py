@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from vislab.errors import VislabError, require, require_known
-from vislab.io.storage import check_format, read_json
+from vislab.io.json_files import check_format, read_json
 
 MANIFEST_FORMAT = 1
 KEYS = (

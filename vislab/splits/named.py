@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from vislab.errors import unknown
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.splits.builtin import celeba, cmnist, grid_splits, shapes3d, videos
 from vislab.splits.builtin.shapes2d import FAMILY
 from vislab.splits.space import FactorSpace

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.errors import VislabError, require, require_seed, unknown
-from vislab.io.storage import PathLike, fingerprint, write_text
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike, write_text
 from vislab.splits.builtin import celeba, celeba_files, shapes3d
 from vislab.splits.builtin.grids import GRIDS
 from vislab.splits.manifest import MANIFEST_FORMAT, read_content

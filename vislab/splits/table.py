@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.errors import VislabError, require, require_known
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.splits.space import FactorSpace
 
 Rows = NDArray[np.int64]

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from vislab.errors import require
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import STEPS, Identity, differences, explain, is_under, unseeded
 

@@ -11,7 +11,10 @@ from typing import Any, ClassVar, NamedTuple
 import pandas as pd
 
 from vislab.faults import Fault
-from vislab.io.storage import cached, exclusive, fingerprint, write_json
+from vislab.io.cache import cached
+from vislab.io.digests import fingerprint
+from vislab.io.files import exclusive
+from vislab.io.json_files import write_json
 from vislab.metrics.scores import Score
 from vislab.progress import note
 from vislab.runs.store.folder import RunFolder, environment

@@ -13,7 +13,9 @@ from vislab.datasets.inspect.overview import SHEET_COLUMNS
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Table
 from vislab.errors import listing, require, require_known, require_seed
-from vislab.io.storage import exclusive, fingerprint, require_empty, write_json, write_text
+from vislab.io.digests import fingerprint
+from vislab.io.files import exclusive, require_empty, write_text
+from vislab.io.json_files import write_json
 from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.scorer import Scores

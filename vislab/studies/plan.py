@@ -9,7 +9,8 @@ from vislab.config.parser import from_arguments
 from vislab.config.presets import CONFIGS
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError, require
-from vislab.io.storage import fingerprint, require_empty
+from vislab.io.digests import fingerprint
+from vislab.io.files import require_empty
 from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import STEPS, Config, Identity, differences, explain, is_under, unseeded

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from vislab.config.classes import TRUST, import_class
 from vislab.errors import require, require_known
-from vislab.io.storage import read_json, write_json
+from vislab.io.json_files import read_json, write_json
 from vislab.probes import PROBES, Probe
 from vislab.probes.probe import PROBE_FORMAT
 from vislab.progress import note

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from vislab.errors import VislabError, listing, one_line, require
-from vislab.io.storage import read_json, write_json, write_text
+from vislab.io.files import write_text
+from vislab.io.json_files import read_json, write_json
 from vislab.progress import note
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import Identity, differences, explain

@@ -11,7 +11,8 @@ from vislab.config.arguments import overrides
 from vislab.config.presets import is_study_folder
 from vislab.config.specs import class_path
 from vislab.errors import VislabError, listing, require, require_positive
-from vislab.io.storage import PathLike, exclusive, write_json
+from vislab.io.files import PathLike, exclusive
+from vislab.io.json_files import write_json
 from vislab.progress import note
 from vislab.runs.store.identity import IDENTITY_VERSION
 from vislab.studies.experiments import trial_tasks

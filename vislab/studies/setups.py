@@ -10,7 +10,7 @@ import pandas as pd
 
 from vislab.datasets.registry import SOURCES
 from vislab.errors import VislabError, listing
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.splits.space import as_number
 from vislab.studies.report.sweeps import resolved_grid

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.storage import file_digest, fingerprint
+from vislab.io.digests import file_digest, fingerprint
 from vislab.tokenizers.base import Tokenizer
 
 SUPPORTED = ("AutoencoderKL", "AutoencoderTiny", "VQModel")

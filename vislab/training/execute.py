@@ -8,7 +8,8 @@ import torch
 from lightning import Trainer
 
 from vislab.errors import require
-from vislab.io.storage import cached, exclusive
+from vislab.io.cache import cached
+from vislab.io.files import exclusive
 from vislab.progress import note
 from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder

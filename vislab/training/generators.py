@@ -19,7 +19,8 @@ from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Rows, Table
 from vislab.errors import require, require_known, require_positive
 from vislab.faults import Fault
-from vislab.io.storage import PathLike, atomic, write_json
+from vislab.io.files import PathLike, atomic
+from vislab.io.json_files import write_json
 from vislab.limits import check_limit
 from vislab.metrics import Judge, Metric
 from vislab.metrics.features.gallery import Gallery

@@ -17,7 +17,7 @@ from vislab.config.parser import TokenizerChoice
 from vislab.config.specs import Configurable, as_config, spec_of, without_default_classes
 from vislab.datasets.source import Rows
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder, environment
 from vislab.runs.store.identity import (

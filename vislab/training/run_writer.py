@@ -11,7 +11,7 @@ from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
 
 from vislab import progress
 from vislab.errors import require
-from vislab.io.storage import write_text
+from vislab.io.files import write_text
 from vislab.training.module import Trainable
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.source import Rows
 from vislab.errors import require
-from vislab.io.storage import write_text
+from vislab.io.files import write_text
 from vislab.metrics.features.distances import psnr
 from vislab.metrics.scores import source_batches
 from vislab.runs.job import Job

@@ -15,7 +15,9 @@ from vislab.datasets.array_images import chosen_space, resized
 from vislab.datasets.images import require_size
 from vislab.datasets.source import Stored
 from vislab.errors import VislabError, one_line, require
-from vislab.io.storage import PathLike, fingerprint, remembered, require_data
+from vislab.io.cache import remembered
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike, require_data
 from vislab.progress import update
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.grids import CARS3D

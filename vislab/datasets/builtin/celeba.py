@@ -11,7 +11,9 @@ from vislab.datasets.builtin.celeba_images import find_store
 from vislab.datasets.images import read_image, require_size
 from vislab.datasets.source import Stored
 from vislab.errors import listing, require
-from vislab.io.storage import PathLike, fingerprint, remembered
+from vislab.io.cache import remembered
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike
 from vislab.progress import track
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.celeba import read_table

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vislab.errors import VislabError, listing, require
+from vislab.io.files import require_data
 from vislab.io.parquet_files import stored_images
-from vislab.io.storage import require_data
 from vislab.splits.builtin.celeba_files import IMAGE_NAME, Annotations, is_hq, number
 
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError)

@@ -14,7 +14,8 @@ from torch.nn import functional as F
 from vislab.datasets.builtin.idx import read_idx
 from vislab.datasets.source import Rows, Source, Table
 from vislab.errors import require
-from vislab.io.storage import PathLike, fingerprint
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike
 from vislab.splits.builtin.cmnist import COLORS, SPACE
 from vislab.splits.table import PARTS
 

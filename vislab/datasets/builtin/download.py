@@ -12,7 +12,7 @@ import gdown
 from vislab import __version__
 from vislab.datasets.builtin import cars3d, dsprites, shapes3d
 from vislab.errors import VislabError, require, require_known
-from vislab.io.storage import atomic, exclusive
+from vislab.io.files import atomic, exclusive
 from vislab.progress import note, update
 from vislab.splits.builtin.shapes3d import FILE as SHAPES3D_FILE
 

@@ -6,7 +6,7 @@ from vislab.datasets.array_images import ArrayImages, chosen_space
 from vislab.datasets.images import require_size
 from vislab.datasets.labelled.array_files import open_arrays
 from vislab.errors import require
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.grid import Grid
 from vislab.splits.builtin.grids import MPI3D, MPI3D_COMPLEX, MPI3D_EARLY

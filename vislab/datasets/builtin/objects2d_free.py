@@ -10,7 +10,7 @@ from vislab.datasets.builtin.objects2d import KINDS, counts_of, object_texts, re
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Rows, Source, Table
 from vislab.errors import require, require_positive, require_seed
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.limits import check_limit
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.shapes2d import FAMILY, RADII

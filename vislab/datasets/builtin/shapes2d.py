@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vislab.datasets.source import Rows, Source, Table
 from vislab.errors import require, require_positive, require_seed
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.limits import check_limit
 from vislab.splits.builtin.shapes2d import FAMILY, RADII, RGB
 

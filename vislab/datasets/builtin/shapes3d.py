@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from vislab.datasets.images import require_size
 from vislab.datasets.source import Stored
 from vislab.errors import require
-from vislab.io.storage import PathLike, file_digest, fingerprint, remembered
+from vislab.io.cache import remembered
+from vislab.io.digests import file_digest, fingerprint
+from vislab.io.files import PathLike
 from vislab.progress import track
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.shapes3d import find_file, open_file, read_table

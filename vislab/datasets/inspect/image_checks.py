@@ -9,7 +9,8 @@ from torch import Tensor
 
 from vislab.datasets.builtin.shapes2d import MEMBERS
 from vislab.datasets.source import Rows, Source, Stored
-from vislab.io.storage import ReadOnlyCache, cached, fingerprint
+from vislab.io.cache import ReadOnlyCache, cached
+from vislab.io.digests import fingerprint
 from vislab.progress import slices
 from vislab.splits import Split
 from vislab.splits.table import PARTS

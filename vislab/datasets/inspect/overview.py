@@ -15,7 +15,7 @@ from vislab.datasets.registry import Data
 from vislab.datasets.video.files import write_clip
 from vislab.errors import require
 from vislab.fonts import legible
-from vislab.io.storage import atomic
+from vislab.io.files import atomic
 from vislab.limits import LIMITS
 from vislab.progress import note
 from vislab.splits import Split

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.errors import VislabError, listing, one_line, require
-from vislab.io.storage import PathLike, require_data
+from vislab.io.files import PathLike, require_data
 
 SUFFIXES = (".npz", ".h5", ".hdf5")
 SLAB_BYTES = 2**26  # read at once

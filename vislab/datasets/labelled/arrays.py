@@ -14,7 +14,8 @@ from vislab.datasets.labelled.layouts import set_partition
 from vislab.datasets.labelled.metadata import factors_conflict
 from vislab.datasets.labelled.part_column import AUTO
 from vislab.errors import VislabError, require
-from vislab.io.storage import PathLike, remembered
+from vislab.io.cache import remembered
+from vislab.io.files import PathLike
 from vislab.splits import FactorSpace
 
 CHANNELS = (1, 3, 4)  # grey, RGB and RGBA

@@ -23,15 +23,9 @@ from vislab.datasets.source import Stored, Table
 from vislab.datasets.video.clips import MAX_FRAMES
 from vislab.datasets.video.files import read_clip, write_clip
 from vislab.errors import VislabError, listing, require, require_known
-from vislab.io.storage import (
-    PathLike,
-    exclusive,
-    file_digest,
-    fingerprint,
-    remembered,
-    require_empty,
-    write_text,
-)
+from vislab.io.cache import remembered
+from vislab.io.digests import file_digest, fingerprint
+from vislab.io.files import PathLike, exclusive, require_empty, write_text
 from vislab.progress import note, track
 from vislab.splits import FactorSpace
 

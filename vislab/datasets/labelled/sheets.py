@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from vislab.errors import VislabError, listing, require, unknown
 from vislab.io.csv_files import LINE, CsvFile
-from vislab.io.storage import decode_file, require_data, unique_keys
+from vislab.io.files import require_data
+from vislab.io.json_files import unique_keys
+from vislab.io.text_files import decode_file
 
 FILE_COLUMN = "file_name"
 FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")  # what a spreadsheet would run; written behind an apostrophe

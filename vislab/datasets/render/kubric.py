@@ -17,7 +17,8 @@ from vislab import progress
 from vislab.datasets.render.collisions import SECONDS, Body, arrange, require_renderable, simulate
 from vislab.errors import require, require_seed
 from vislab.extras import import_extra
-from vislab.io.storage import exclusive, read_json, require_empty, write_json
+from vislab.io.files import exclusive, require_empty
+from vislab.io.json_files import read_json, write_json
 from vislab.processes import cores, follow_parent
 from vislab.splits import FactorSpace
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vislab import __version__
 from vislab.errors import require, require_seed
 from vislab.extras import import_extra
-from vislab.io.storage import atomic, exclusive, require_empty
+from vislab.io.files import atomic, exclusive, require_empty
 from vislab.progress import track
 from vislab.splits.builtin.shapes3d import COLUMNS, FILE, GRID, SHAPES
 

@@ -11,7 +11,8 @@ from vislab.datasets.source import Table
 from vislab.datasets.video.clips import Clip, Clips, Scene, field, numbers
 from vislab.datasets.video.files import count_frames
 from vislab.errors import VislabError, require
-from vislab.io.storage import PathLike, read_json
+from vislab.io.files import PathLike
+from vislab.io.json_files import read_json
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.videos import CLEVRER
 from vislab.splits.space import plain

@@ -18,7 +18,9 @@ from vislab.datasets.video.files import Footage, read_frames
 from vislab.datasets.video.partners import Partner, Partners
 from vislab.errors import VislabError, listing, require, require_known
 from vislab.extras import MissingExtra
-from vislab.io.storage import PathLike, file_digest, fingerprint, remembered
+from vislab.io.cache import remembered
+from vislab.io.digests import file_digest, fingerprint
+from vislab.io.files import PathLike
 from vislab.progress import track
 from vislab.splits import FactorSpace
 

@@ -14,7 +14,10 @@ from vislab.datasets.source import Table
 from vislab.datasets.video.clips import Clip, Clips, Scene, field, numbers
 from vislab.datasets.video.files import Footage, count_frames
 from vislab.errors import VislabError, require
-from vislab.io.storage import PathLike, fingerprint, read_text, remembered
+from vislab.io.cache import remembered
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike
+from vislab.io.text_files import read_text
 from vislab.progress import track
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.videos import COVLA

@@ -13,7 +13,7 @@ from PIL import Image, ImageSequence
 from vislab.datasets.images import open_image, read_image, square
 from vislab.errors import VislabError, require
 from vislab.extras import import_extra
-from vislab.io.storage import require_data
+from vislab.io.files import require_data
 
 Footage = Path | list[Path]
 """A video file, or an image file for each frame."""

@@ -13,7 +13,9 @@ from torch.nn import functional as F
 
 from vislab.datasets.source import Rows, Source
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.storage import cached, file_digest, fingerprint, read_json, remembered
+from vislab.io.cache import cached, remembered
+from vislab.io.digests import file_digest, fingerprint
+from vislab.io.json_files import read_json
 from vislab.metrics.features.networks import Dinov2, Timm, Vjepa2
 from vislab.progress import slices
 from vislab.runtime import (

@@ -10,7 +10,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vislab.io.storage import read_json
+from vislab.io.json_files import read_json
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 POOLED_FRAMES = 10  # the last ones of a clip, in grid pooling

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vislab.config.specs import Configurable, spec_of
 from vislab.datasets.source import Source
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.runtime import weights_fingerprint
 from vislab.user_code import code_of
 

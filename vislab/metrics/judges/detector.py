@@ -11,7 +11,7 @@ from torch import Tensor
 from vislab.datasets.builtin.objects2d import GRID, SIDE, counts_of
 from vislab.datasets.scenes import SceneFormat
 from vislab.errors import require, require_known
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Judge, Reading
 from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge
 from vislab.models.sampling.inputs import Noise

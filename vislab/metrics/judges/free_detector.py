@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from vislab.datasets.builtin.objects2d_free import FREE, SLOTS, TILE, FreeObjects2D, pack, unpack
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Source
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Reading
 from vislab.metrics.judges.detector import Detector
 from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge

@@ -10,7 +10,7 @@ from scipy import ndimage
 from torch import Tensor
 
 from vislab.datasets.builtin.shapes2d import SHAPES, shape_coverage
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Judge, Reading
 from vislab.metrics.judges.corruptions import gaussian_blur
 from vislab.runtime import autocast

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vislab.datasets.source import Source
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.judges.base import Judge, Reading
 from vislab.metrics.judges.corruptions import CORRUPTIONS, partners

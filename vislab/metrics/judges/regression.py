@@ -13,7 +13,8 @@ from torch import Tensor
 
 from vislab.datasets.source import Source
 from vislab.errors import require
-from vislab.io.storage import cached, fingerprint
+from vislab.io.cache import cached
+from vislab.io.digests import fingerprint
 from vislab.metrics.judges.learned import LearnedJudge, augment
 from vislab.metrics.judges.linear import LinearJudge
 from vislab.metrics.scores import Jury, batch_size, source_batches

@@ -14,7 +14,9 @@ from vislab.config.specs import spec_of
 from vislab.datasets.builtin.shapes2d import MEMBERS, Shapes2D
 from vislab.datasets.source import Source
 from vislab.errors import VislabError, require
-from vislab.io.storage import cached, file_digest, fingerprint, read_json
+from vislab.io.cache import cached
+from vislab.io.digests import file_digest, fingerprint
+from vislab.io.json_files import read_json
 from vislab.metrics.features.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.judges.base import Judge
 from vislab.metrics.judges.changes import CHANGES

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from vislab.config.specs import spec_of, without_default_classes
 from vislab.errors import listing, require
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.models.generator import Generator
 from vislab.progress import note
 from vislab.runs.loading import ema_weights

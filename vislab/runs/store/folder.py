@@ -15,7 +15,8 @@ import torch
 from vislab import __version__
 from vislab.config.specs import Config
 from vislab.errors import VislabError, require
-from vislab.io.storage import atomic, read_json, require_empty, write_json, write_text
+from vislab.io.files import atomic, require_empty, write_text
+from vislab.io.json_files import read_json, write_json
 from vislab.io.yaml_files import dump_yaml, read_yaml
 from vislab.metrics.scores import Score
 from vislab.runs.store.identity import (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from vislab.datasets.registry import SOURCES, Data, open_data
 from vislab.datasets.source import Table
 from vislab.errors import VislabError, require
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.runs.store.folder import RunFolder
 from vislab.splits import load_split
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from vislab.errors import require
-from vislab.io.storage import cached, file_digest
+from vislab.io.cache import cached
+from vislab.io.digests import file_digest
 from vislab.runs.store.folder import RunFolder
 from vislab.runtime import load_tensors
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from vislab.faults import Fault
-from vislab.io.storage import read_json
+from vislab.io.json_files import read_json
 from vislab.runs.job import Job
 from vislab.runs.store.ancestry import leak_warnings, tokenizer_lineage
 from vislab.runs.store.folder import RunFolder

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from vislab.errors import VislabError, listing, require
 from vislab.io.csv_files import CsvFile
+from vislab.io.files import PathLike
 from vislab.io.parquet_files import open_parquet, reading, require_all_shards
-from vislab.io.storage import PathLike
 from vislab.progress import note
 
 DEPTH = 4  # of the folders below the root that are searched

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.errors import VislabError, one_line, require, require_known
-from vislab.io.storage import PathLike, require_data
+from vislab.io.files import PathLike, require_data
 from vislab.splits.space import FactorSpace
 from vislab.splits.table import Rows, Table
 

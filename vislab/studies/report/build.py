@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from vislab.datasets.inspect.overview import shown_cells
 from vislab.errors import VislabError, listing, require
-from vislab.io.storage import read_json, write_text
+from vislab.io.files import write_text
+from vislab.io.json_files import read_json
 from vislab.metrics.features.gallery import RETRIEVAL
 from vislab.plots import Size, paper_style, save_figure
 from vislab.progress import note

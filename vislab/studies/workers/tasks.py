@@ -14,7 +14,8 @@ from lightning.pytorch.utilities import rank_zero_only
 from vislab import explain as explaining
 from vislab.datasets.registry import Data
 from vislab.errors import require
-from vislab.io.storage import exclusive, fingerprint
+from vislab.io.digests import fingerprint
+from vislab.io.files import exclusive
 from vislab.io.yaml_files import dump_yaml
 from vislab.metrics.judges.store import cached_judges, judges_key, load_jury
 from vislab.processes import call_tethered

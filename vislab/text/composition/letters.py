@@ -14,7 +14,7 @@ import torch
 from torch.nn import functional as F
 
 from vislab.errors import require, require_known, require_positive
-from vislab.io.storage import read_json, write_json
+from vislab.io.json_files import read_json, write_json
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
 from vislab.studies.experiments import UNDERTRAINED, Experiment, Outcome, Stage

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from safetensors.torch import load_file, save
 
-from vislab.io.storage import read_json, write_json
+from vislab.io.json_files import read_json, write_json
 from vislab.progress import track
 from vislab.runtime import weights_fingerprint
 from vislab.studies.experiments import Stage

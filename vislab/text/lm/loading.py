@@ -11,7 +11,9 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 from vislab.errors import MachineFault, one_line, require, require_known
-from vislab.io.storage import PathLike, file_digest, fingerprint, remembered
+from vislab.io.cache import remembered
+from vislab.io.digests import file_digest, fingerprint
+from vislab.io.files import PathLike
 from vislab.progress import note
 from vislab.runtime import best_device, has_bf16, seeded
 

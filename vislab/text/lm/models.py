@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.progress import slices
 from vislab.runtime import derive_seed, seeded, weights_fingerprint
 from vislab.text.lm import loading

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from vislab.errors import VislabError, require
-from vislab.io.storage import PathLike, read_text, unique_keys
+from vislab.io.files import PathLike
+from vislab.io.json_files import unique_keys
+from vislab.io.text_files import read_text
 
 
 def is_list_of_texts(value: object) -> bool:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.progress import note, track
 from vislab.runtime import autocast, load_tensors, save_tensors, seeded
 from vislab.training.module import Optimizer

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.errors import require_positive
-from vislab.io.storage import read_json, write_json
+from vislab.io.json_files import read_json, write_json
 from vislab.text.lm.models import Ids, LanguageModel
 from vislab.text.lm.passes import require_attention, run
 from vislab.text.lm.tuning import optimise, random_rows

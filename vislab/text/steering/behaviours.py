@@ -9,7 +9,7 @@ from typing import Any
 
 from vislab.errors import VislabError, one_line, require, require_known
 from vislab.extras import import_extra
-from vislab.io.storage import PathLike
+from vislab.io.files import PathLike
 from vislab.io.yaml_files import read_yaml, typed
 from vislab.text.lm.records import is_list_of_texts
 

@@ -1,6 +1,7 @@
 """Plain questions, for when a user brings no prompts. A model wrote the topics and forms."""
 
-from vislab.io.storage import PathLike, fingerprint
+from vislab.io.digests import fingerprint
+from vislab.io.files import PathLike
 from vislab.text.lm.records import read_records
 
 TOPICS = """

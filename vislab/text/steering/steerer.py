@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.errors import VislabError, require, require_known
-from vislab.io.storage import PathLike, atomic, check_format
+from vislab.io.files import PathLike, atomic
+from vislab.io.json_files import check_format
 from vislab.text.lm.models import Answer, Ids, LanguageModel
 from vislab.text.lm.passes import require_attention
 from vislab.text.lm.tuning import optimise

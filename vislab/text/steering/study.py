@@ -14,7 +14,8 @@ from safetensors.torch import load_file, save
 from vislab.errors import require, require_known, require_positive
 from vislab.extras import import_extra
 from vislab.faults import Fault
-from vislab.io.storage import fingerprint, write_json
+from vislab.io.digests import fingerprint
+from vislab.io.json_files import write_json
 from vislab.metrics.sample_checks import EVIDENCE
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed

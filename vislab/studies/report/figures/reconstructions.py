@@ -9,7 +9,7 @@ import torch
 from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet, shown_cells
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError
-from vislab.io.storage import fingerprint
+from vislab.io.digests import fingerprint
 from vislab.metrics.scores import source_batches
 from vislab.progress import note
 from vislab.runs.store.folder import RunFolder
