@@ -1,17 +1,6 @@
 """Studies: grids of runs, their statistics and their report."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import lazy_loader
 
-if TYPE_CHECKING:
-    from vislab.studies.outside import add_results
-    from vislab.studies.run import run_study
-
-_MODULES = {"add_results": "outside", "run_study": "run"}
-__all__ = ["add_results", "run_study"]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:  # on demand, so that the command line starts without torch
-        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# The names in __init__.pyi are imported on first use, so that the command line starts without torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
