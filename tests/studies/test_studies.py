@@ -48,7 +48,7 @@ def test_results_have_every_cell_and_both_ceilings(study):
     results = pd.read_csv(study[1] / "results.csv")
     assert list(results.columns) == ["arm", "seed", "step", "cell", "level", "metric", "value", "n"]
     assert results.equals(results.sort_values(["arm", "seed", "step", "cell", "metric"]))
-    assert results[results.metric != "latent_additivity"].value.between(0, 1).all()  # an R² may be negative
+    assert results.value.between(0, 1).all()
     top = results[(results.cell == "shape=triangle,color=blue,size=small") & (results.arm == "dit")]
     assert set(top.level) == {2}
     assert top[top.metric == "accuracy"][["seed", "step", "n"]].to_numpy().tolist() == [

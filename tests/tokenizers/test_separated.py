@@ -1,4 +1,4 @@
-"""Tokenizers that keep colour apart from geometry, and the measure of how factors add up in latents."""
+"""Tokenizers that keep colour apart from geometry."""
 
 import numpy as np
 import pytest
@@ -8,10 +8,7 @@ from hypothesis import strategies as st
 
 from vislab.datasets.builtin.shapes2d import SHAPES, Night, paint, shape_coverage
 from vislab.errors import VislabError
-from vislab.metrics.additivity import additivity
-from vislab.metrics.scores import classes_of
 from vislab.runtime import seeded
-from vislab.splits import load_split
 from vislab.tokenizers import Matte, PerChannel
 
 IMAGES = Night(per_cell=8).images(np.arange(64))
@@ -83,13 +80,3 @@ def test_blank_images_and_more_codes_than_tokens_are_no_trouble(kind):
 def test_bad_settings_are_refused(settings):
     with pytest.raises(VislabError, match=next(iter(settings))):
         built(Matte, **settings)
-
-
-def test_additivity_is_1_for_a_sum_of_factors_and_falls_with_a_planted_interaction():
-    split = load_split("shapes2d")
-    means, counts = classes_of(torch.arange(8), split).float(), torch.ones(8)
-    assert [score["value"] for score in additivity(split, means, counts)] == pytest.approx([1] * 4)
-    means[7, 0] += 1
-    nearest = (means[[0, 1, 2, 4]] - means[7]).square().sum(1).min()
-    values = [score["value"] for score in additivity(split, means, counts)]
-    assert values == pytest.approx([1, 1, 1, 1 - 1 / nearest.item()])

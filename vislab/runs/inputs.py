@@ -12,7 +12,6 @@ from vislab.datasets.source import Rows, Table
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
-from vislab.metrics.additivity import additivity
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
@@ -22,8 +21,6 @@ from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.base import Tokens
 from vislab.tokenizers.store import unscaled_fingerprint
 from vislab.user_code import code_of
-
-ADDITIVITY_IMAGES = 128  # of each cell
 
 
 def exact_numbers(table: Table) -> list[int]:
@@ -84,25 +81,6 @@ def metric_ceilings(metrics: Sequence[Metric], tokenizer: Tokenizer, data: Data)
 
     real = metric_scores(metrics, data.split, by_cell(torch.clone), "real_")
     return real + metric_scores(metrics, data.split, by_cell(tokenizer.reconstruct), "reconstruction_")
-
-
-def latent_additivity(tokenizer: Tokenizer, spec: object, data: Data) -> list[Score]:
-    """On test images, in the scale at which the generator sees the latents."""
-    table, space = data.source.table, tokenizer.space()
-    rows = table.some_per_cell("test", ADDITIVITY_IMAGES)
-
-    def build(folder: Path) -> None:
-        sums = torch.zeros(len(table.space), space.length * space.dim)
-        for images, cells in source_batches(data.source, rows, "Measuring the latents"):
-            latents = tokenizer.encode(images.to(tokenizer.mean.device)).vectors
-            sums.index_add_(0, cells, latents.flatten(1).cpu())
-        counts = torch.from_numpy(np.bincount(table.cells[rows], minlength=len(table.space)))
-        write_json(
-            folder / "additivity.json", additivity(data.split, sums / counts.clamp_min(1)[:, None], counts)
-        )
-
-    key = _key(tokenizer, spec, data, data.split.fingerprint, tokenizer.std.tolist(), "additivity")
-    return read_json(cached("ceilings", key, build) / "additivity.json")
 
 
 def gallery(

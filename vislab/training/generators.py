@@ -254,7 +254,6 @@ class TrainGenerator(Trainable):
         run, data, spec = self.run, job.data, self.tokenizer_spec
         tokenizer = run.tokenizer.to(self.trainer.strategy.root_device)
         run.ceilings = inputs.ceilings(tokenizer, spec, data, run.jury)
-        run.ceilings += inputs.latent_additivity(tokenizer, spec, data)
         run.ceilings += inputs.metric_ceilings(run.metrics, tokenizer, data)
         if job.encoder:
             run.gallery = inputs.gallery(tokenizer, spec, data, job.encoder, self.evaluation.gallery)
