@@ -4,10 +4,10 @@ import pytest
 from files import Trap, painted, painted_number
 
 from vislab.datasets import load_dataset
-from vislab.datasets.labelled import array_files
 from vislab.datasets.labelled.arrays import Arrays
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError
+from vislab.io import array_files
 from vislab.splits import FactorSpace, Split
 
 COUNT = 48

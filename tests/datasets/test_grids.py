@@ -20,8 +20,8 @@ from vislab.datasets import load_dataset
 from vislab.datasets.builtin.cars3d import ARCHIVE, Cars3D, read_views
 from vislab.datasets.builtin.dsprites import FILE, SYMMETRIC, DSprites
 from vislab.datasets.builtin.mpi3d import EARLY, Mpi3D, Mpi3DComplex
-from vislab.datasets.labelled import array_files
 from vislab.errors import VislabError
+from vislab.io import array_files
 from vislab.splits import FactorSpace, load_split
 from vislab.splits.builtin.grids import CARS3D, DSPRITES, MPI3D
 

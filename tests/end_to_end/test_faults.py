@@ -53,8 +53,7 @@ def test_a_kill_while_a_checkpoint_is_written_keeps_the_last_one(tmp_path):
 
 def test_a_kill_while_a_cache_entry_is_built_leaves_no_lock_and_no_half_entry():
     killed_in(
-        "import vislab.io.cache as s\n"
-        "s.cached('kind', 'killed', lambda at: die((at / 'x').write_text('h')))"
+        "import vislab.io.cache as s\ns.cached('kind', 'killed', lambda at: die((at / 'x').write_text('h')))"
     )
     assert (
         cached("kind", "killed", lambda at: (at / "x").write_text("half and half")) / "x"

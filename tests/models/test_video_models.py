@@ -15,9 +15,9 @@ from PIL import Image
 
 from vislab import load_run
 from vislab.datasets import Source, Table
+from vislab.datasets.partners import Partners
 from vislab.datasets.registry import open_data
 from vislab.datasets.video.files import count_frames
-from vislab.datasets.video.partners import Partners
 from vislab.errors import VislabError
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.judges.clips import ClipJudge, frozen

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vislab.datasets.images import square
-from vislab.datasets.labelled.array_files import ArrayFile
 from vislab.datasets.source import Rows, Stored, Table
 from vislab.errors import require
+from vislab.io.array_files import ArrayFile
 from vislab.io.cache import remembered
 from vislab.io.digests import file_digest, fingerprint
 from vislab.progress import update

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset
 
+from vislab.datasets.image_checks import pixel_warnings
 from vislab.datasets.images import to_frames
-from vislab.datasets.inspect.image_checks import pixel_warnings
 from vislab.datasets.registry import Data, open_data
 from vislab.datasets.source import Rows
 from vislab.errors import require

@@ -21,7 +21,7 @@ from vislab.datasets.builtin.objects2d import Objects2D
 from vislab.datasets.builtin.objects2d_free import FreeObjects2D
 from vislab.datasets.builtin.shapes2d import MEMBERS
 from vislab.datasets.builtin.shapes3d import Shapes3D
-from vislab.datasets.inspect.image_checks import held_out_copies, pixel_warnings, set_aside_test_copies
+from vislab.datasets.image_checks import held_out_copies, pixel_warnings, set_aside_test_copies
 from vislab.datasets.labelled.arrays import Arrays
 from vislab.datasets.labelled.folder import Folder
 from vislab.datasets.labelled.spelling import require_no_misspelt_hold_out

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vislab.datasets.images import to_floats
-from vislab.datasets.video.partners import Partners
+from vislab.datasets.partners import Partners
 from vislab.errors import require
 from vislab.io.cache import cached
 from vislab.splits.table import Rows, Table

@@ -14,8 +14,14 @@ DELIMITERS = ",;\t|"
 HEAD_LINES = 100  # in which the header is looked for
 BLANK = " \t\n,;\0\x1a"  # what a row without content is made of
 LINE = re.compile(r"(?!\Z)([^\r\n]*)(?:\r\n|\r|\n|\Z)")
+FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")  # what a spreadsheet would run; written behind an apostrophe
 Row = tuple[int, tuple[str, ...]]
 """A row's line number and its fields. Lists of fields would keep the garbage collector busy."""
+
+
+def guard(text: str) -> str:
+    """Return the text as a field that no spreadsheet takes for a formula."""
+    return f"'{text}" if FORMULA.match(text) else text
 
 
 class CsvFile:

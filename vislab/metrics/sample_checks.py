@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vislab.datasets.inspect.image_checks import (
+from vislab.datasets.image_checks import (
     DARK,
     Hashes,
     cached_hashes,

@@ -13,7 +13,7 @@ from lightning import Trainer
 from torch import Tensor
 
 from vislab.config.specs import spec_of
-from vislab.datasets.inspect.image_checks import cached_hashes, hash_pixels, to_bytes
+from vislab.datasets.image_checks import cached_hashes, hash_pixels, to_bytes
 from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Rows, Table

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from vislab.datasets.array_images import ArrayImages, chosen_space
 from vislab.datasets.images import require_size
-from vislab.datasets.labelled.array_files import ArrayFile, open_arrays
 from vislab.errors import VislabError, require
+from vislab.io.array_files import ArrayFile, open_arrays
 from vislab.io.files import PathLike
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.grids import DSPRITES

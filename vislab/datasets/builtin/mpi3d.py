@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from vislab.datasets.array_images import ArrayImages, chosen_space
 from vislab.datasets.images import require_size
-from vislab.datasets.labelled.array_files import open_arrays
 from vislab.errors import require
+from vislab.io.array_files import open_arrays
 from vislab.io.files import PathLike
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.grid import Grid

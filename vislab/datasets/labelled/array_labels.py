@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.datasets.labelled.array_files import ArrayFile, Npz
 from vislab.datasets.labelled.columns import ClassColumn
 from vislab.datasets.labelled.layouts import named_parts
 from vislab.datasets.labelled.metadata import factor_names, infer_space, too_many
 from vislab.datasets.labelled.part_column import part_columns, read_parts
 from vislab.datasets.source import Table
 from vislab.errors import VislabError, listing, require, require_known
+from vislab.io.array_files import ArrayFile, Npz
 from vislab.progress import note
 from vislab.splits import FactorSpace
 

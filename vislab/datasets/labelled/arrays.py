@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from vislab.datasets.array_images import ArrayImages, resized
 from vislab.datasets.images import require_resize, require_size
-from vislab.datasets.labelled.array_files import ArrayFile, open_arrays
 from vislab.datasets.labelled.array_labels import read_labels
 from vislab.datasets.labelled.layouts import set_partition
 from vislab.datasets.labelled.metadata import factors_conflict
 from vislab.datasets.labelled.part_column import AUTO
 from vislab.errors import VislabError, require
+from vislab.io.array_files import ArrayFile, open_arrays
 from vislab.io.cache import remembered
 from vislab.io.files import PathLike
 from vislab.splits import FactorSpace

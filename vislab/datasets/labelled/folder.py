@@ -18,12 +18,13 @@ from vislab.datasets.labelled.layouts import find_layout, is_table, named_parts,
 from vislab.datasets.labelled.metadata import factors_conflict, read_metadata
 from vislab.datasets.labelled.part_column import AUTO, NONE, TRAIN
 from vislab.datasets.labelled.shards import ParquetSheet, ShardSheet
-from vislab.datasets.labelled.sheets import FILE_COLUMN, CsvSheet, FindImage, JsonSheet, Sheet, guard
+from vislab.datasets.labelled.sheets import FILE_COLUMN, CsvSheet, FindImage, JsonSheet, Sheet
 from vislab.datasets.source import Stored, Table
 from vislab.datasets.video.clips import MAX_FRAMES
 from vislab.datasets.video.files import read_clip, write_clip
 from vislab.errors import VislabError, listing, require, require_known
 from vislab.io.cache import remembered
+from vislab.io.csv_files import guard
 from vislab.io.digests import file_digest, fingerprint
 from vislab.io.files import PathLike, exclusive, require_empty, write_text
 from vislab.progress import note, track

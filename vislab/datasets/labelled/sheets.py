@@ -10,13 +10,12 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from vislab.errors import VislabError, listing, require, unknown
-from vislab.io.csv_files import LINE, CsvFile
+from vislab.io.csv_files import FORMULA, LINE, CsvFile
 from vislab.io.files import require_data
 from vislab.io.json_files import unique_keys
 from vislab.io.text_files import decode_file
 
 FILE_COLUMN = "file_name"
-FORMULA = re.compile(r"[=+@]|-(?![\d.]+$)")  # what a spreadsheet would run; written behind an apostrophe
 INVISIBLE = re.compile("[\ufeff\u200b\0]")
 INDEX = re.compile(r"unnamed: \d+")  # of a data frame
 
@@ -24,10 +23,6 @@ FindImage = Callable[[str], str]
 """Gives the true name of the file that a row names, or raises a VislabError."""
 Records = Iterator[tuple[int, list[str]]]
 """Each row's line or number, and some of its fields. A missing value is empty."""
-
-
-def guard(text: str) -> str:
-    return f"'{text}" if FORMULA.match(text) else text
 
 
 def clean(text: str) -> str:

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vislab.datasets.images import require_size
+from vislab.datasets.partners import Partner, Partners
 from vislab.datasets.source import Stored, Table
 from vislab.datasets.video.files import Footage, read_frames
-from vislab.datasets.video.partners import Partner, Partners
 from vislab.errors import VislabError, listing, require, require_known
 from vislab.extras import MissingExtra
 from vislab.io.cache import remembered

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vislab.datasets.partners import Partner
 from vislab.datasets.video.clips import Clip, Clips, Scene, field, numbers
 from vislab.datasets.video.files import count_frames, frame_size
-from vislab.datasets.video.partners import Partner
 from vislab.errors import require
 from vislab.io.files import PathLike
 from vislab.io.json_files import read_json

@@ -1,1 +1,1 @@
-"""The factors, labels and named splits of the built-in datasets."""
+"""The factors and labels of the built-in datasets."""

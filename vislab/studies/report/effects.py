@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from vislab.datasets.labelled.sheets import guard
+from vislab.io.csv_files import guard
 from vislab.studies.report.differences import setting_name
 from vislab.studies.report.sweeps import Grid
 from vislab.studies.report.text_table import TextTable

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from vislab.datasets.labelled.sheets import guard
 from vislab.errors import require_known
+from vislab.io.csv_files import guard
 from vislab.io.yaml_files import inline, typed
 from vislab.runs.store.identity import flatten
 

@@ -13,10 +13,9 @@ from PIL import ImageOps, ImageSequence
 
 from vislab.datasets.images import open_image
 from vislab.datasets.inspect.overview import HELD_OUT, SHEET_ROWS, shown_cells
-from vislab.datasets.labelled.folder import METADATA
-from vislab.datasets.labelled.sheets import FILE_COLUMN, guard
+from vislab.datasets.labelled.folder import FILE_COLUMN, METADATA
 from vislab.errors import require
-from vislab.io.csv_files import CsvFile
+from vislab.io.csv_files import CsvFile, guard
 from vislab.plots import LETTER, LINE, Size, wrapped
 from vislab.runs.store.folder import RunFolder
 from vislab.splits import Split, load_split
