@@ -8,13 +8,14 @@ from vislab.compose.terms import read_term
 @pytest.mark.parametrize(("written", "weight"), [("-1", -1), ("-0.5", -0.5), ("-.5", -0.5), ("-1e-1", -0.1)])
 def test_a_negative_weight_is_no_flag(monkeypatch, written, weight):
     parsed = []
-    monkeypatch.setattr("vislab.cli.composing.compose", parsed.append)
-    main(["compose", "run", "a=1", f"{written}*a=2", "--seed", "-3"])
-    assert (parsed[0].terms, parsed[0].seed) == (["a=1", f"{written}*a=2"], -3)
-    assert read_term(parsed[0].terms[1], None, str).weight == weight
 
     def compose(args):  # the command takes its name from the function
         parsed.append(args)
+
+    monkeypatch.setattr("vislab.cli.compose.compose", compose)
+    main(["compose", "run", "a=1", f"{written}*a=2", "--seed", "-3"])
+    assert (parsed[0].terms, parsed[0].seed) == (["a=1", f"{written}*a=2"], -3)
+    assert read_term(parsed[0].terms[1], None, str).weight == weight
 
     monkeypatch.setattr("vislab.cli.text.compose", compose)
     main(["text", "compose", "base", f"{written}*owner/model", "--prompts", "file"])

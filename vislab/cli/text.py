@@ -4,13 +4,20 @@ import json
 import re
 import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import permutations
 from statistics import fmean
 from typing import Any
 
-from vislab.cli.common import count, path, print_table
+from vislab.cli.flags import (
+    Commands,
+    add_command,
+    add_group,
+    count,
+    path,
+)
+from vislab.cli.tables import print_table
 from vislab.errors import require
 from vislab.extras import import_extra
 from vislab.progress import note
@@ -18,94 +25,92 @@ from vislab.progress import note
 EXPERT = re.compile(r"(?s)^(?:([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*\*\s*)?(.*)")  # [WEIGHT*]MODEL
 
 
-def add_text(command: Callable[[str, Callable[[Namespace], None], str], ArgumentParser]) -> None:
-    def add(
-        run: Callable[[Namespace], None], about: str, tokens: int | None = 64, needs_prompts: bool = True
-    ) -> ArgumentParser:
-        sub = command(run.__name__, run, about)
-        sub.add_argument("model", metavar="MODEL", help="a causal model on the hub or in a folder")
-        default = "" if needs_prompts else " (default: built-in questions)"
-        sub.add_argument(
-            "--prompts", type=path, required=needs_prompts, metavar="FILE", help=f"JSON Lines{default}"
-        )
-        if tokens:
-            sub.add_argument(
-                "--max-new-tokens", type=count, default=tokens, metavar="N", help="(default: %(default)s)"
-            )
-        if run is not reason:  # a taught model is stored in float32
-            sub.add_argument(
-                "--dtype",
-                choices=["auto", "float32", "bfloat16"],
-                default="auto",
-                help="(default: bfloat16 if the model is stored so and the device has it)",
-            )
-        return sub
+def add_commands(commands: Commands) -> None:
+    group = add_group(commands, "text", "compose, steer or teach language models")
 
-    def add_behaviours(sub: ArgumentParser, nargs: str) -> None:
-        sub.add_argument(
-            "behaviours", nargs=nargs, metavar="BEHAVIOUR", help="such as spanish or one-sentence"
-        )
-        sub.add_argument(
-            "--behaviour-file", type=path, metavar="FILE", help="YAML with behaviours of your own"
-        )
-        sub.add_argument("--system", metavar="TEXT", help="the system prompt (default: the model's)")
-
-    def add_training(sub: ArgumentParser, steps: int, lr: float, batch_size: int) -> None:
-        sub.add_argument("--steps", type=count, default=steps, metavar="N", help="(default: %(default)s)")
-        sub.add_argument("--lr", type=float, default=lr, help="(default: %(default)s)")
-        sub.add_argument(
-            "--batch-size", type=count, default=batch_size, metavar="N", help="(default: %(default)s)"
-        )
-        sub.add_argument("--seed", type=int, default=0, metavar="N")
-
-    sub = add(compose, "complete or score prompts with base + sum(weight * (expert - base))")
-    sub.add_argument("experts", nargs="+", type=str.lstrip, metavar="EXPERT", help="[WEIGHT*]MODEL")
-    sub.add_argument("--task-arithmetic", action="store_true", help="add up weights, and not logits")
-    sub.add_argument("--score", action="store_true", help="give the log probability of each record's answer")
-    sub.add_argument("--temperature", type=float, help="sample (default: greedy)")
-    sub.add_argument("--batch-size", type=count, default=16, metavar="N")
-    sub.add_argument("--seed", type=int, default=0, metavar="N")
-
-    sub = command("harness", harness, "run lm-evaluation-harness, with the further model `composed`")
-    sub.add_argument(
-        "arguments",
-        nargs=REMAINDER,
-        metavar="run ...",
-        help="as for lm-eval: run --model composed --model_args base=MODEL,expert1=MODEL --tasks TASK",
+    parser = add_command(
+        group, compose, "complete or score prompts with base + sum(weight * (expert - base))"
     )
+    _add_model(parser)
+    add = parser.add_argument
+    add("experts", nargs="+", type=str.lstrip, metavar="EXPERT", help="[WEIGHT*]MODEL")
+    add("--task-arithmetic", action="store_true", help="add up weights, and not logits")
+    add("--score", action="store_true", help="give the log probability of each record's answer")
+    add("--temperature", type=float, help="sample (default: greedy)")
+    add("--batch-size", type=count, default=16, metavar="N")
+    add("--seed", type=int, default=0, metavar="N")
 
-    sub = add(screen, "measure which behaviours a model obeys when it is told in words", needs_prompts=False)
-    add_behaviours(sub, "*")
-    sub.add_argument("-n", type=count, default=16, help="prompts (default: 16)")
-    sub.add_argument("--json", action="store_true")
+    parser = add_command(group, harness, "run lm-evaluation-harness, with the further model `composed`")
+    about = "as for lm-eval: run --model composed --model_args base=MODEL,expert1=MODEL --tasks TASK"
+    parser.add_argument("arguments", nargs=REMAINDER, metavar="run ...", help=about)
 
-    sub = add(learn, "train a steering token for each behaviour that has none yet", needs_prompts=False)
-    add_behaviours(sub, "+")
-    sub.add_argument("--tokens", type=path, required=True, metavar="DIR", help="the folder of tokens")
-    sub.add_argument("--and", dest="joining", action="store_true", help="then train <and> on their pairs")
-    sub.add_argument("--orthogonality", type=float, default=0.5, metavar="W", help="(default: 0.5)")
-    sub.add_argument("--temperature", type=float, default=1.0, help="of the distillation (default: 1)")
-    add_training(sub, 80, 0.03, 4)
+    parser = add_command(group, screen, "measure which behaviours a model obeys when it is told in words")
+    _add_model(parser, needs_prompts=False)
+    _add_behaviours(parser, "*")
+    parser.add_argument("-n", type=count, default=16, help="prompts (default: 16)")
+    parser.add_argument("--json", action="store_true")
 
-    sub = add(steer, "answer prompts under some behaviours, and verify the answers")
-    add_behaviours(sub, "+")
-    sub.add_argument("--tokens", type=path, metavar="DIR", help="the folder of tokens")
-    sub.add_argument(
-        "--method", choices=["instructions", "concatenation", "word", "and", "hybrid"], default="and"
-    )
+    parser = add_command(group, learn, "train a steering token for each behaviour that has none yet")
+    _add_model(parser, needs_prompts=False)
+    _add_behaviours(parser, "+")
+    add = parser.add_argument
+    add("--tokens", type=path, required=True, metavar="DIR", help="the folder of tokens")
+    add("--and", dest="joining", action="store_true", help="then train <and> on their pairs")
+    add("--orthogonality", type=float, default=0.5, metavar="W", help="(default: 0.5)")
+    add("--temperature", type=float, default=1.0, help="of the distillation (default: 1)")
+    _add_training(parser, steps=80, lr=0.03, batch_size=4)
 
-    sub = add(teach, "fine-tune a model on records with a prompt, steps and an answer", tokens=None)
-    sub.add_argument("--method", choices=["direct", "cot", "coconut"], default="coconut")
-    sub.add_argument("--out", type=path, required=True, metavar="DIR", help="a new or empty folder")
-    add_training(sub, 1000, 1e-4, 8)
+    parser = add_command(group, steer, "answer prompts under some behaviours, and verify the answers")
+    _add_model(parser)
+    _add_behaviours(parser, "+")
+    add = parser.add_argument
+    add("--tokens", type=path, metavar="DIR", help="the folder of tokens")
+    add("--method", choices=["instructions", "concatenation", "word", "and", "hybrid"], default="and")
 
-    add(reason, "answer prompts with a model from `teach`", tokens=128)
+    parser = add_command(group, teach, "fine-tune a model on records with a prompt, steps and an answer")
+    _add_model(parser, new_tokens=None)
+    parser.add_argument("--method", choices=["direct", "cot", "coconut"], default="coconut")
+    parser.add_argument("--out", type=path, required=True, metavar="DIR", help="a new or empty folder")
+    _add_training(parser, steps=1000, lr=1e-4, batch_size=8)
 
-    sub = command("points24", points24, "deal solvable puzzles, as records for `teach` and `reason`")
-    sub.add_argument("-n", type=count, required=True)
-    sub.add_argument("--target", type=count, default=24, choices=[12, 24])
-    sub.add_argument("--double", action="store_true", help="red cards count double")
-    sub.add_argument("--seed", type=int, default=0, metavar="N")
+    parser = add_command(group, reason, "answer prompts with a model from `teach`")
+    _add_model(parser, new_tokens=128, dtype=False)  # a taught model is stored in float32
+
+    about = "deal solvable puzzles, as records for `teach` and `reason`"
+    add = add_command(group, points24, about, device=False).add_argument
+    add("-n", type=count, required=True)
+    add("--target", type=count, default=24, choices=[12, 24])
+    add("--double", action="store_true", help="red cards count double")
+    add("--seed", type=int, default=0, metavar="N")
+
+
+def _add_model(
+    parser: ArgumentParser, new_tokens: int | None = 64, needs_prompts: bool = True, dtype: bool = True
+) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a causal model on the hub or in a folder")
+    about = "JSON Lines" if needs_prompts else "JSON Lines (default: built-in questions)"
+    add("--prompts", type=path, required=needs_prompts, metavar="FILE", help=about)
+    if new_tokens:
+        add("--max-new-tokens", type=count, default=new_tokens, metavar="N", help="(default: %(default)s)")
+    if dtype:
+        about = "(default: bfloat16 if the model is stored so and the device has it)"
+        add("--dtype", choices=["auto", "float32", "bfloat16"], default="auto", help=about)
+
+
+def _add_behaviours(parser: ArgumentParser, nargs: str) -> None:
+    add = parser.add_argument
+    add("behaviours", nargs=nargs, metavar="BEHAVIOUR", help="such as spanish or one-sentence")
+    add("--behaviour-file", type=path, metavar="FILE", help="YAML with behaviours of your own")
+    add("--system", metavar="TEXT", help="the system prompt (default: the model's)")
+
+
+def _add_training(parser: ArgumentParser, steps: int, lr: float, batch_size: int) -> None:
+    add = parser.add_argument
+    add("--steps", type=count, default=steps, metavar="N", help="(default: %(default)s)")
+    add("--lr", type=float, default=lr, help="(default: %(default)s)")
+    add("--batch-size", type=count, default=batch_size, metavar="N", help="(default: %(default)s)")
+    add("--seed", type=int, default=0, metavar="N")
 
 
 def _print(records: Iterable[dict[str, Any]], **results: Iterable[object]) -> None:

@@ -7,7 +7,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vislab.cli.common import print_table, sampling_changes
+from vislab.cli.flags import Commands, add_command, add_sampling, add_trust, count, path, sampling_changes
+from vislab.cli.tables import print_table
 from vislab.errors import require
 from vislab.progress import note
 
@@ -17,6 +18,22 @@ if TYPE_CHECKING:
     from vislab.runs.run import Run
 
 SHOWN = 8  # of the judge's readings
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, compose, "draw from base + sum(weight * (term - base))")
+    add = parser.add_argument
+    add("folder", type=path, metavar="RUN")
+    about = "[not] [WEIGHT *] CONDITION [in REGION] [from RUN], as in 'color=blue' or 'red circle at 0,3'"
+    add("terms", nargs="+", type=str.lstrip, metavar="TERM", help=about)
+    add("--base", metavar="TERM", help="a condition, empty or null (default: empty, or else null)")
+    add("--out", type=path, metavar="FILE.png", help="the picture")
+    add("--diagnose", action="store_true", help="measure how far the terms overlap")
+    add("-n", type=count, default=16, help="how many images (default: 16)")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--json", action="store_true")
+    add_sampling(parser)
+    add_trust(parser)
 
 
 def compose(args: Namespace) -> None:

@@ -1,11 +1,11 @@
 """`vislab sample`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from vislab.cli.common import count, path, sampling_changes
+from vislab.cli.flags import Commands, add_command, add_sampling, add_trust, count, path, sampling_changes
 from vislab.errors import require
 from vislab.progress import note
 
@@ -19,13 +19,16 @@ if TYPE_CHECKING:
 POINTS = 7
 
 
-def add_sample(parser: ArgumentParser) -> None:
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, sample, "draw images or clips of one cell into a labelled folder")
     add = parser.add_argument
     add("folder", type=path, metavar="RUN")
     add("--factors", required=True, metavar="CELL", help="such as shape=triangle,color=blue,size.radius=0.2")
     add("-n", type=count, default=64, help="how many, at each point of a sweep (default: 64)")
     add("--out", type=path, required=True, metavar="DIR", help="a new or empty folder")
     add("--seed", type=int, default=0, metavar="N")
+    add_sampling(parser)
+    add_trust(parser)
     sweeps = parser.add_argument_group("sweeps")
     sweeps.add_argument("--to", metavar="VALUES", help="go from --factors to these, with the same noise")
     sweeps.add_argument("--points", type=count, metavar="N", help=f"with both ends (default: {POINTS})")

@@ -1,14 +1,28 @@
-"""The commands that score samples."""
+"""`vislab evaluate`."""
 
 import json
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vislab.cli.common import chosen_data, data_options, print_table, sampling_changes
+from vislab.cli.flags import (
+    Commands,
+    add_command,
+    add_data,
+    add_encoder,
+    add_sampling,
+    add_settings,
+    add_trust,
+    chosen_data,
+    count,
+    data_options,
+    path,
+    sampling_changes,
+)
+from vislab.cli.tables import print_table
 from vislab.errors import require
-from vislab.progress import note
 
 if TYPE_CHECKING:
     from vislab.runs.run import Run
@@ -27,7 +41,46 @@ RATES = {
     "retrieval_accuracy": "Retrieval %",
 }
 DISTANCES = {"frechet": "Fréchet", "kernel": "Kernel"}
-TABLE_CELLS = 12  # the most whose retrieval table fits a terminal
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, evaluate, "judge a run, or a labelled folder of any model's samples")
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("folder", type=path, nargs="?", metavar="RUN")
+    add("--samples", type=path, metavar="DIR", help="images with a metadata.csv of what each should show")
+    add = parser.add_argument
+    add("--dataset", metavar="NAME", help="the dataset that --samples imitates")
+    add("--ruler", type=path, metavar="FILE", help="score by this file of `vislab data ruler`")
+    add_scoring(parser)
+
+    arm = parser.add_argument_group("--samples as an arm of a study")
+    add = arm.add_argument
+    add("--into", type=path, metavar="STUDY", help="a study folder; needs --arm and --seed")
+    add("--arm", metavar="NAME", help="the model's name in the report")
+    add("--conditioning", choices=["exact", "quantised"], help="whether it got exact values, or only classes")
+    add("--step", type=int, metavar="N", help="the training step of --samples")
+    about = "samples of earlier steps"
+    add("--earlier", type=_earlier, action="extend", nargs="+", default=[], metavar="STEP=DIR", help=about)
+    add_settings(arm, "--setup", "what the report says of it")
+    add("--compare", action="append", metavar="CLAIM", help="such as 'dit > unet'; repeatable")
+    add_data(parser)
+
+
+def add_scoring(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", type=count, help="samples of each cell from RUN (default: as in its final evaluation)")
+    add("--seed", type=int, metavar="N", help="(default: the run's)")
+    add("--json", action="store_true")
+    add_sampling(parser)
+    add_trust(parser)
+    add_encoder(parser)
+
+
+def _earlier(text: str) -> tuple[int, Path]:
+    step, _, folder = text.partition("=")
+    if not (step.isdecimal() and folder):
+        raise ArgumentTypeError(f"write {text!r} as STEP=DIR")
+    return int(step), path(folder)
 
 
 def evaluate(args: Namespace) -> None:
@@ -40,16 +93,16 @@ def evaluate(args: Namespace) -> None:
         "A ruler brings its own dataset, split and encoder, and holds no training images.",
     )
     if args.samples:
-        return _show(_score_folders(args), args.json)
+        return show_scores(_score_folders(args), args.json)
     require(not args.into, "--into goes with --samples. A run of vislab's joins a study by the study's file.")
     foreign = names_data or (args.root and not compared)
     require(not foreign, "A run brings its own dataset and split. The data flags go with --samples.")
     if args.ruler:
-        return _show(_score_run_by_ruler(args), args.json)
+        return show_scores(_score_run_by_ruler(args), args.json)
     from vislab.runs.loading import load_run
 
-    run = _with_gallery(args) if compared else load_run(args.folder, trust=args.trust)
-    _show(run.evaluate(args.n, args.seed, **sampling_changes(args)), args.json)
+    run = run_with_gallery(args) if compared else load_run(args.folder, trust=args.trust)
+    show_scores(run.evaluate(args.n, args.seed, **sampling_changes(args)), args.json)
 
 
 def _score_folders(args: Namespace) -> dict[str, Any]:
@@ -132,40 +185,7 @@ def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
     return scores | {"warnings": warnings, "tokenizer_saw_held_out": run.tokenizer_saw_held_out}
 
 
-def ruler(args: Namespace) -> None:
-    from vislab.metrics.scorer import scorer_for
-
-    scorer = scorer_for(
-        args.dataset,
-        chosen_data(args),
-        args.encoder,
-        encoder_size=args.encoder_size,
-        gallery_size=args.gallery,
-        judges_from=args.judges_from,
-        trust=args.trust,
-    )
-    scorer.save(args.out)
-    note(f"Wrote {args.out}, with the fingerprint {scorer.fingerprint}.")
-
-
-def retrieval(args: Namespace) -> None:
-    run = _with_gallery(args)
-    seed = run.seed if args.seed is None else args.seed
-    if run.gallery and args.n:
-        run.gallery.per_cell = args.n
-    result = run.summary([], args.n or run.final_samples, seed, sampling_changes(args))
-    _show(result, args.json)
-    table = result["retrieval"]["table"]
-    if not args.json and len(table) <= TABLE_CELLS:
-        header = ["Asked for, and % retrieved in cell number"]
-        rows = []
-        for number, (requested, shares) in enumerate(table.items(), 1):
-            header.append(str(number))
-            rows.append([f"{number} {requested}", *(f"{100 * shares.get(cell, 0):.0f}" for cell in table)])
-        print_table(header, rows)
-
-
-def _with_gallery(args: Namespace) -> "Run":
+def run_with_gallery(args: Namespace) -> "Run":
     from vislab.datasets.inspect.overview import require_picture
     from vislab.probes.retrieval import with_gallery
     from vislab.probes.subject import data_of
@@ -179,7 +199,7 @@ def _with_gallery(args: Namespace) -> "Run":
     return run
 
 
-def _show(result: dict[str, Any], as_json: bool) -> None:
+def show_scores(result: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print(json.dumps(result, indent=2))
     levels, quality = result["levels"], result.get("quality", {})

@@ -1,19 +1,26 @@
 """`vislab explain`."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
-from vislab.cli.common import path
+from vislab.cli.flags import (
+    Commands,
+    add_command,
+    add_moved_root,
+    add_trust,
+    path,
+)
 from vislab.progress import note
 
 
-def add_explain(parser: ArgumentParser) -> None:
+def add_commands(commands: Commands) -> None:
+    parser = add_command(commands, explain, "say why a run's held-out cells fail")
     add = parser.add_argument
     add("folder", type=path, metavar="RUN")
     add("--out", type=path, metavar="DIR", help="for the page, figures and JSON (default: RUN/explain)")
     add("--json", action="store_true")
-    add("--root", type=path, metavar="PATH", help="where the dataset's files lie now")
-    add("--trust", action="store_true", help="let the run import classes from outside vislab")
+    add_moved_root(parser)
+    add_trust(parser)
 
 
 def explain(args: Namespace) -> None:

@@ -1,11 +1,22 @@
-"""The commands that look into a run's network, and their flags."""
+"""`vislab probe`."""
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import fields
 from pathlib import Path
 
-from vislab.cli.common import count, path, print_table
+from vislab.cli.evaluate import add_scoring, run_with_gallery, show_scores
+from vislab.cli.flags import (
+    Commands,
+    add_command,
+    add_group,
+    add_moved_root,
+    add_trust,
+    count,
+    path,
+    sampling_changes,
+)
+from vislab.cli.tables import print_table
 from vislab.progress import note
 
 ABOUT = {
@@ -14,6 +25,17 @@ ABOUT = {
     "ablate": "remove or patch the heads or neurons so found, and sample again",
     "decode": "read each factor linearly off each layer, on held-out cells",
 }
+TABLE_CELLS = 12  # the most whose retrieval table fits a terminal
+
+
+def add_commands(commands: Commands) -> None:
+    group = add_group(commands, "probe", "look into a run")
+    for name, about in ABOUT.items():
+        _add_probe_flags(add_command(group, probe, about, name), name)
+    parser = add_command(group, retrieval, "find the cell of each sample's nearest real image")
+    parser.add_argument("folder", type=path, metavar="RUN")
+    add_moved_root(parser)
+    add_scoring(parser)
 
 
 def _numbers(text: str) -> list[int]:
@@ -23,7 +45,7 @@ def _numbers(text: str) -> list[int]:
         raise ArgumentTypeError(f"write {text!r} like 0,2") from None
 
 
-def add_probe(parser: ArgumentParser, name: str) -> None:
+def _add_probe_flags(parser: ArgumentParser, name: str) -> None:
     add = parser.add_argument
     parser.set_defaults(probe=name)
     add("folders", type=path, nargs="+", metavar="RUN")
@@ -36,8 +58,8 @@ def add_probe(parser: ArgumentParser, name: str) -> None:
     add("--layers", type=_numbers, metavar="0,2", help="(default: all)")
     add("--factors", type=lambda text: text.split(","), metavar="A,B", help="(default: all)")
     add("--seed", type=int, metavar="N")
-    add("--root", type=path, metavar="PATH", help="where the dataset's files lie now")
-    add("--trust", action="store_true", help="let the run import classes from outside vislab")
+    add_moved_root(parser)
+    add_trust(parser)
     if name == "heads":
         add("--floor", type=float, metavar="X", help="the least response that counts (default: 0.1)")
         add("--cell", help="the cell whose attention maps are drawn (default: the farthest held out)")
@@ -82,3 +104,20 @@ def probe(args: Namespace) -> None:
 
 def _percent(value: float | None) -> str:
     return "–" if value is None else f"{100 * value:.1f}"
+
+
+def retrieval(args: Namespace) -> None:
+    run = run_with_gallery(args)
+    seed = run.seed if args.seed is None else args.seed
+    if run.gallery and args.n:
+        run.gallery.per_cell = args.n
+    result = run.summary([], args.n or run.final_samples, seed, sampling_changes(args))
+    show_scores(result, args.json)
+    table = result["retrieval"]["table"]
+    if not args.json and len(table) <= TABLE_CELLS:
+        header = ["Asked for, and % retrieved in cell number"]
+        rows = []
+        for number, (requested, shares) in enumerate(table.items(), 1):
+            header.append(str(number))
+            rows.append([f"{number} {requested}", *(f"{100 * shares.get(cell, 0):.0f}" for cell in table)])
+        print_table(header, rows)

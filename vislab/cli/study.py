@@ -1,0 +1,107 @@
+"""`vislab demo`, `vislab study` and `vislab report`."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from functools import partial
+
+from vislab.cli.flags import (
+    Commands,
+    add_command,
+    add_data,
+    add_settings,
+    add_trust,
+    count,
+    data_options,
+    path,
+    setting,
+    typed,
+)
+from vislab.config.presets import find_config, is_study_folder, shipped_names
+from vislab.errors import VislabError
+from vislab.processes import quit_on_interrupt
+from vislab.studies.seeds import parse_seeds
+
+
+def add_commands(commands: Commands) -> None:
+    parser = add_command(
+        commands, study, "train DiT and MaskGIT on Shapes2D, and report which composes", "demo"
+    )
+    parser.set_defaults(name="demo")
+    _add_study_flags(parser)
+
+    parser = add_command(commands, study, "run a study's arms over seeds, and write its report")
+    about = f"a study's file, a study folder to go on with, or one of: {', '.join(shipped_names('study'))}"
+    parser.add_argument("name", metavar="NAME|FILE|DIR", help=about)
+    parser.epilog = (
+        "A study's file has the keys description, base, arms, grid, seeds, compare and probes. "
+        "`vislab fit --help` lists the configs and keys of an arm."
+    )
+    _add_study_flags(parser)
+
+    parser = add_command(commands, report, "redraw a study's report from its results", device=False)
+    parser.add_argument("folder", type=path, metavar="DIR")
+    add_trust(parser, "let a probe from outside vislab draw its figure")
+    parser.add_argument("--arms", metavar="A,B", help="show only these arms, in this order")
+    add_settings(parser, "--labels", "what to call arms and keys of the grid, such as dit=DiT", "NAME=TEXT")
+    about = "of figures: column (the default), page, or inches; the height is that of a row of curves"
+    parser.add_argument("--size", metavar="WIDTH[xHEIGHT]", help=about)
+
+
+def _add_study_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", type=path, metavar="DIR", help="the study folder (default: runs/NAME)")
+    add("--seeds", type=_seeds, help="such as 0,1,2 or 10-14 (default: the study's own)")
+    add_settings(parser, "--set", "change a config key in every arm")
+    add("--arms", metavar="A,B", help="run only these arms")
+    add("--dry-run", action="store_true", help="list the runs and how the arms differ")
+    add(
+        "--workers", type=count, metavar="N", help="runs at once (default: as many as the cores or GPUs hold)"
+    )
+    add("--threads", type=count, default=1, metavar="N", help="CPU threads of each run (default: 1)")
+    about = "run on Slurm, with options such as partition=gpu"
+    add("--slurm", type=setting, action="extend", nargs="*", metavar="KEY=VALUE", help=about)
+    add_data(parser)
+
+
+def _seeds(text: str) -> list[int]:
+    try:
+        return parse_seeds(text)
+    except VislabError as error:
+        raise ArgumentTypeError(str(error)) from None
+
+
+def study(args: Namespace) -> None:
+    from vislab.studies.workers import pool as workers
+
+    with quit_on_interrupt():
+        if args.slurm is None and not args.dry_run:
+            content = b"" if is_study_folder(args.name) else find_config(args.name, ["study"]).read_bytes()
+            tasks = re.findall(rb"(?m)^task: *(vislab\.\w+)\.", content)
+            workers.warm_up(*map(bytes.decode, tasks))
+        from vislab.config.arguments import overrides
+        from vislab.studies.plan import describe, plan
+        from vislab.studies.run import carry_out, open_study
+
+    spec, out = open_study(args.name, args.out)
+    spec = spec.narrowed(args.arms and args.arms.split(","), args.seeds)
+    data = {"root": args.root and str(args.root.resolve()), "split": args.split, "hold_out": args.hold_out}
+    data = {key: value for key, value in data.items() if value}
+    for name, value in data_options(args).items():  # an option stays as typed, until its dataset is known
+        typed_as = dict(args.option).get(name, value)
+        data[f"options.{name}"] = value if isinstance(value, list) else typed_as
+    changes = {f"data.{key}": value for key, value in data.items()} | dict(args.set)
+    jobs = plan(spec, out, overrides(changes))
+    if args.dry_run:
+        return print(describe(jobs))
+    if args.slurm is None:
+        launch = partial(workers.run_local, workers=args.workers)
+    else:
+        launch = partial(workers.run_slurm, options=typed(args.slurm), logs=out / "slurm")
+    carry_out(spec, out, jobs, partial(launch, threads=args.threads))
+
+
+def report(args: Namespace) -> None:
+    from vislab.studies.report.build import write_report
+
+    arms = None if args.arms is None else args.arms.split(",")
+    write_report(args.folder, trust=args.trust, arms=arms, labels=dict(args.labels), size=args.size)
