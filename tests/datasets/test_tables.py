@@ -115,7 +115,7 @@ def test_one_number_is_never_two_classes(read, pair):
 
 
 @pytest.mark.parametrize(
-    "values", [["01", "02"], ["0.50", "1.10"], ["000000", "00e000"], ["1", "1,000"], ["some", "none"]]
+    "values", [["01", "02"], ["0.50", "1.10"], ["000000", "00e000"], ["1", "1,000"], ["none", "some"]]
 )
 def test_other_values_keep_their_spelling(read, values):
     assert read({"n": values})[0].space.factors == {"n": values}
