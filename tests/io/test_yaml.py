@@ -165,7 +165,8 @@ def test_nested_and_dotted_keys_merge_alike(change, written):
 def test_a_tokenizers_class_and_its_arguments_merge_in_their_order(written):
     flags = ["levels=[3, 3]", "width=32", "class_path=vislab.tokenizers.VQ", "codes=16"]
     config = resolve(
-        [DIT, "--data.options.per_cell=20", *(f"--tokenizer.model.tokenizer.{flag}" for flag in flags)]
+        [DIT, "--data.options.per_cell=20", "--tokenizer.config=fsq"]
+        + [f"--tokenizer.model.tokenizer.{flag}" for flag in flags]
     )
     assert resolve([config_flag(written(dump_yaml(config)))]) == config
     spec = make_job(config).tokenizer.model["tokenizer"]

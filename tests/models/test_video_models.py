@@ -216,7 +216,6 @@ def study(tmp_path_factory, vjepa):
     )
     changes = [
         "trainer.max_steps=4",
-        "tokenizer.trainer.max_steps=60",
         "data.options.image_size=16",
         "model.backbone.width=16",
         f"model.evaluation.encoder={vjepa}+grid",

@@ -95,7 +95,7 @@ def test_no_held_out_cell_reaches_the_batches_or_the_latent_statistics(tmp_path,
     assert (clean / "ceilings.json").read_text() != (other / "ceilings.json").read_text()
 
 
-def test_the_scale_comes_from_seen_cells_though_the_tokenizer_saw_all(trained):
+def test_the_scale_comes_from_seen_cells(trained):
     data, tokenizer = (
         open_data("shapes2d", options={"per_cell": 20}),
         load_run(trained, device="cpu").tokenizer,
@@ -105,7 +105,7 @@ def test_the_scale_comes_from_seen_cells_though_the_tokenizer_saw_all(trained):
     )
     assert len(seen.flatten(0, 1).unique(dim=0)) > 10
     assert seen.mean((0, 1)).abs().max() < 1e-4 < every.mean((0, 1)).abs().max()
-    assert json.loads((trained / "provenance.json").read_text())["tokenizer_saw_held_out"] is True
+    assert json.loads((trained / "provenance.json").read_text())["tokenizer_saw_held_out"] is False
 
 
 def test_tokenizer_and_tokens_are_computed_once(tmp_path, trained, monkeypatch):
