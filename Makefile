@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint site
 
 demo: .venv/demo-installed
 	$(BIN)/vislab demo
@@ -15,6 +15,15 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Open site/index.html. It needs no server and no network.
+site: .venv/site-installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+.venv/site-installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e ".[docs]"
+	touch $@ .venv/demo-installed
 
 .venv/demo-installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,6 +1,6 @@
 description: >
   The study `letters` on the paper's base model, Gemma 2. For the paper's own experts, see the manual.
-  It needs a GPU and access to the model, and we have not run it. docs/devices.md estimates its memory and time.
+  It needs a GPU and access to the model, and we have not run it. docs/reference/devices.md estimates its memory and time.
 task: vislab.text.Letters
 base: {model: google/gemma-2-2b, base_steps: 200, expert_steps: 200, lr: 0.00002, expert_lr: 0.00002}
 arms:

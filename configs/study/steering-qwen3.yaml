@@ -1,6 +1,6 @@
 description: >
   The study `steering` on the paper's Qwen3-8B, with its temperature and learning rate. Give it thousands of
-  questions with --set prompts=FILE. It needs a large GPU, and we have not run it. docs/devices.md estimates its memory and time.
+  questions with --set prompts=FILE. It needs a large GPU, and we have not run it. docs/reference/devices.md estimates its memory and time.
 task: vislab.text.Steering
 base:
   model: Qwen/Qwen3-8B

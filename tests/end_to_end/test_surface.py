@@ -1,12 +1,12 @@
 """The public surface changes only on purpose. `python tests/end_to_end/test_surface.py` adds what is new."""
 
 import inspect
+import runpy
 from argparse import _SubParsersAction
 from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
-from public_names import NAMES
 
 from vislab.cli.arguments import make_parser
 from vislab.config.presets import CONFIGS, find_config
@@ -16,6 +16,8 @@ from vislab.splits.named import NAMED
 from vislab.training.jobs import config_flag, resolve
 
 PROMISED = Path(__file__).with_name("surface.txt")
+# By its path, since tests/support is not importable when this file runs as a script.
+NAMES = runpy.run_path(str(Path(__file__).parents[1] / "support" / "public_names.py"))["NAMES"]
 
 
 def commands(parser):
@@ -27,6 +29,8 @@ def commands(parser):
 
 def arguments(function):
     """Those that can be given by position are numbered."""
+    if isinstance(function, type) and issubclass(function, Exception):
+        return []
     every = inspect.signature(function).parameters.values()
     parameters = [of for of in every if of.name != "self" and "*" not in str(of).partition(":")[0]]
     return [f"{at}:" * (of.kind == of.POSITIONAL_OR_KEYWORD) + of.name for at, of in enumerate(parameters)]
@@ -70,6 +74,13 @@ def test_all_that_is_public_is_promised(today):
     assert not lost(today, promised()), (
         "If this is meant to stay for good, run python tests/end_to_end/test_surface.py"
     )
+
+
+@pytest.mark.parametrize("package", NAMES)
+def test_every_name_that_a_package_exports_is_listed(package):
+    listed = {name.partition(".")[0] for name in NAMES[package].split()}
+    exported = set(getattr(resolve_name(package), "__all__", listed))
+    assert exported == listed, "Make tests/support/public_names.py and the package's __all__ agree"
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from PIL import Image
 from sklearn.metrics.pairwise import polynomial_kernel
 from sklearn.neighbors import NearestNeighbors
 
+from vislab.datasets import load_dataset
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.registry import open_data
 from vislab.errors import VislabError
@@ -270,15 +271,16 @@ def test_the_gpu_sizes_are_valid(name, tmp_path, encoder, vislab):
     assert vislab("study", name, *flags, "--set", f"model.evaluation.encoder={encoder}").count("to run") == 3
 
 
-def test_the_page_for_other_labs_runs_as_written(tmp_path, monkeypatch, encoder, vislab, quick_judges):
+def test_another_labs_folder_of_faces_is_scored(tmp_path, monkeypatch, encoder, vislab, quick_judges):
     monkeypatch.chdir(tmp_path)
     files.official(tmp_path / "celeba")
-    page = (ROOT / "docs" / "other-labs.md").read_text(encoding="utf-8")
-    names = {"my_model": lambda cell, n: torch.rand(2, 3, 48, 48)}
-    _, *snippets = re.findall(r"```python\n(.*?)```", page, re.S)  # the first outlines diffusers_unet.py
-    exec("".join(snippets), names)
-    assert names["names"] == names["train"].ids and len(names["rows"]) == 180 * 1200
-    line, *_ = re.findall(r"```sh\nvislab (.*)", page)
+    split = load_split("celeba")
+    train = load_dataset("celeba", root="celeba", levels=[0], part="train")
+    assert split.ids("celeba", "celeba", levels=[0], part="train") == train.ids
+    page = (ROOT / "docs" / "guides" / "own-model.md").read_text(encoding="utf-8")
+    (saving,) = [text for text in re.findall(r"```python\n(.*?)```", page, re.S) if "save_image" in text]
+    exec(saving, {"torch": torch, "load_split": lambda name: split})
+    line = "evaluate --samples samples --dataset celeba --root celeba --nearest nearest.png --json"
     result = json.loads(vislab(*line.split(), "--encoder", encoder))
-    assert [cell["n"] for cell in result["cells"]] == [2] * 8
+    assert [cell["n"] for cell in result["cells"]] == [16] * 8
     assert result["levels"]["2"]["well_formed_accuracy"] == 0 and (tmp_path / "nearest.png").exists()

@@ -175,7 +175,7 @@ def test_a_model_in_half_precision():
 
 def test_the_manuals_example_stands_beside_a_run_and_keeps_its_result(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (ROOT / "docs" / "probes.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "guides" / "probes.md").read_text(encoding="utf-8")
     (example,) = [text for text in re.findall(r"(?s)```python\n(.*?)```", page) if "Adapter(" in text]
     exec(example, variables := {})
     written = {path.stem for path in tmp_path.glob("probed-dit/*.png")}

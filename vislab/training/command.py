@@ -61,7 +61,7 @@ def overview(subcommand: str) -> str:
         "data": "data",
     }.items():
         lines.append(f"  {title:12}{', '.join(shipped_names(folder))}")
-    lines += ["", "Keys of a generator, at their defaults for `dit` (see docs/configuration.md):"]
+    lines += ["", "Keys of a generator, at their defaults for `dit` (see docs/reference/configuration.md):"]
     for key, value in flatten(resolve([config_flag(find_config("dit"))])).items():
         if key != "model.class_path" and (not key.startswith("trainer.") or key == "trainer.max_steps"):
             lines.append(f"  --{key.removesuffix('.class_path'):34}{inline(value)}")

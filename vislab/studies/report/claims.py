@@ -1,6 +1,6 @@
 """Claims and their verdicts. A doubt bars a verdict only if it could explain the gap.
 
-docs/studies.md states the rule.
+docs/guides/studies.md states the rule.
 """
 
 from collections.abc import Sequence
