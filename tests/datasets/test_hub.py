@@ -124,10 +124,10 @@ def test_the_format_of_a_table_does_not_change_the_fingerprint(tmp_path):
 def test_a_released_folder_is_read_as_before(tmp_path, capsys):
     write_parts(tmp_path, "{}/metadata.jsonl")
     for part in ("train", "test"):
-        (tmp_path / part / "0.png").write_text(part)  # bytes that no encoder's version changes
+        (tmp_path / part / "0.png").write_text(f"P2 1 1 255 {len(part)} ")  # no encoder can change it
     (tmp_path / "metadata.csv").write_text("file_name,caption\ntrain/0.png,a cube\ntest/0.png,a ball\n")
     source = Folder(tmp_path, factors=["caption"], **OLD_VALUES["folder"])
-    assert source.fingerprint == "e0008d16c880dfdb"  # of 0.1.0
+    assert source.fingerprint == "69f303631982ee68"  # of 0.1.0
     assert source.table.space.names == ["caption"] and source.table.partition is None
     notes = capsys.readouterr().err
     assert "not read: test/metadata.jsonl" in notes

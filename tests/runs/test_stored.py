@@ -23,7 +23,7 @@ FIRST_ONLY = pytest.mark.parametrize("home", ["v1"], indirect=True)  # for files
 @pytest.fixture(params=sorted(path.name for path in STORED.iterdir()))
 def home(request, tmp_path, monkeypatch):
     monkeypatch.chdir(restore(STORED / request.param, tmp_path / "stored"))
-    monkeypatch.setattr("vislab.text.reasoning.reasoner.LanguageModel.load", str)
+    monkeypatch.setattr("vislab.text.reasoning.reasoner.LanguageModel.load", lambda _: LM)
     return tmp_path / "stored"
 
 

@@ -67,7 +67,7 @@ STOPS = {
         "--model.sampling.steps=1",
     ),
     "clips": f"fit --config=maskgit {FLAGS} {CLIPS} --model.conditioning.context=1 --out=clips "
-    "--tokenizer.config=vq",
+    "--tokenizer.config=fsq",
     "test": "test --config=givt/config.yaml",
     "sample": f"sample dit --factors {CELL} -n 1 --set guidance=2 eta=1 --out sampled",
     "probe retrieval": "probe retrieval dit -n 1 --nearest nearest.png",
