@@ -38,7 +38,7 @@ from vislab.models import Noise, Sampling
 from vislab.runs.store.folder import environment
 from vislab.runtime import autocast, best_device, has_bf16, keep_freed_memory
 from vislab.studies.workers.slots import slots
-from vislab.training.execute import assemble
+from vislab.training.execute import assemble, prepare
 from vislab.training.jobs import config_flag, make_job, overrides, resolve
 from vislab.training.trainer import make_trainer, silence_warnings
 
@@ -163,7 +163,7 @@ def ready_to_fit(configs, settings, bf16, turns, scratch):
     built = assemble(job)
     module, arguments = built.model, vars(built.trainer) | {"callbacks": [turns]}
     trainer = make_trainer(job, arguments, module, alone=True, fitting=True)
-    module.prepare(job, None)
+    prepare(module, job)
     return module, partial(trainer.fit, module, datamodule=built.data)
 
 

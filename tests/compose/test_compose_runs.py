@@ -18,7 +18,7 @@ from vislab.datasets.registry import Data
 from vislab.errors import VislabError
 from vislab.metrics.judges.corruptions import CORRUPTIONS
 from vislab.metrics.judges.detector import Detector
-from vislab.metrics.scores import Jury
+from vislab.metrics.judges.jury import Jury
 from vislab.models.generator import Generator
 from vislab.probes import record
 from vislab.runs import prompts

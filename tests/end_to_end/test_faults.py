@@ -77,7 +77,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_afterwards(tmp_path, trained, 
             save_tensors(path, content)
 
     with monkeypatch.context() as patched:
-        patched.setattr("vislab.training.checkpoint_io.save_tensors", save)
+        patched.setattr("vislab.training.run_files.save_tensors", save)
         assert "last.ckpt" in refused("fit", "--config=dit", *TINY_FLAGS, "--out", tmp_path)
     assert load_run(tmp_path).step == 3
     assert_same_training(fit(tmp_path), trained)

@@ -103,7 +103,7 @@ def test_a_run_that_takes_only_classes_is_not_swept(gather):
 
 def test_a_factor_that_the_judge_cannot_read_is_not_blamed_on_the_generator(gather):
     run = painter(lambda coin, **_: {"triangle": coin})
-    run.ceilings = [{"cell": "any", "metric": "reconstruction_accuracy.shape", "value": 0.5}]
+    run.evaluator.ceilings = [{"cell": "any", "metric": "reconstruction_accuracy.shape", "value": 0.5}]
     run.tokenizer.reconstruct = lambda images: images.flip(1)
     found = gather(run)
     assert found["faults"] == [] and list(found["scales"]) == ["size"]

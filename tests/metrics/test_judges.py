@@ -11,10 +11,10 @@ from vislab.datasets.builtin.shapes2d import Shapes2D, coverage, paint
 from vislab.datasets.registry import open_data
 from vislab.metrics.judges.corruptions import CORRUPTIONS, partners
 from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge, fit
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import train_judge
 from vislab.metrics.judges.store import JUDGE_STEPS
 from vislab.metrics.sample_checks import misread
-from vislab.metrics.scores import Jury
 from vislab.runtime import seeded
 from vislab.tokenizers.store import load_tokenizer
 

@@ -15,8 +15,8 @@ from vislab.datasets.builtin.shapes2d import Shapes2D
 from vislab.datasets.labelled.folder import Folder, write_folder
 from vislab.metrics import load_scorer
 from vislab.metrics.judges.geometric import GeometricJudge
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.samples import score_samples
-from vislab.metrics.scores import Jury
 
 PER_CELL = 100  # of the dataset, which then has no warnings of its own
 FRESH = Shapes2D(per_cell=8, seed=1)  # what a perfect model draws; row r is of cell r % 8

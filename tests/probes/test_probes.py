@@ -15,7 +15,7 @@ from vislab import load_run
 from vislab.errors import VislabError
 from vislab.probes import Circuits, Heads, hooked, record, sites
 from vislab.probes.circuits import integrated_gradients, patching
-from vislab.probes.subject import Subject, data_of
+from vislab.probes.subject import Subject
 from vislab.studies.statistics import correlation
 
 CELL = "shape=circle,color=red,size=large"
@@ -76,7 +76,7 @@ def test_every_objective_can_be_recorded_and_attributed(model, tmp_path):
     assert image_matters(0) and image_matters(1) == (model in ("ar", "dit"))
 
     # The neurons' parts add up to what patching the whole layer does.
-    subject = Subject(run, data_of(folder, run, None, False))
+    subject = Subject(run, run.training_data.open())
     one, other = next(Circuits(n=2).pairs(subject, ("color", "red"), 0))
     site = "blocks.1.neurons"
     own, swapped = (of.record([site])[site] for of in (one, other))

@@ -11,10 +11,10 @@ from painter import DATA, painter
 from vislab import load_run
 from vislab.compose import Term, compose
 from vislab.errors import VislabError
+from vislab.metrics.gauge import cached_regression
 from vislab.metrics.judges.clips import ClipJudge
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import LearnedJudge
-from vislab.metrics.judges.regression import cached_regression
-from vislab.metrics.scores import Jury
 from vislab.runtime import seeded
 
 RED_CIRCLE = "shape=circle,color=red"
@@ -115,14 +115,14 @@ def test_a_run_stored_without_names_takes_them_from_its_dataset(trained, tmp_pat
 def test_a_regression_measures_beside_a_learned_judge_and_leaves_it_as_it_was(monkeypatch):
     run, rows = painter(), DATA.rows("test")
     with seeded(0):
-        run.jury = Jury({"learned": LearnedJudge((2, 2, 2), 16)})
+        run.evaluator.jury = Jury({"learned": LearnedJudge((2, 2, 2), 16)})
     before, images = run.jury.fingerprints, DATA.source.images(rows)
     measured = run.measure(images)
     for factor, name, most in (("size", "radius", 0.03), ("color", "b", 0.1)):
         truth = torch.from_numpy(DATA.source.table.exact[factor][name][rows])
         assert (measured[f"{factor}.{name}"] - truth).square().mean().sqrt() < most
     assert run.jury.fingerprints == before
-    monkeypatch.setattr("vislab.metrics.judges.regression._ridge", None)  # it is cached
+    monkeypatch.setattr("vislab.metrics.gauge._ridge", None)  # it is cached
     assert torch.equal(run.measure(images)["color.r"], measured["color.r"])
 
 

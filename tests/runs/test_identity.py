@@ -22,7 +22,7 @@ from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import KEYS, Role, is_known, is_under, length_matters, require_continues
 from vislab.training.jobs import make_job, resolve
-from vislab.training.module import Optimizer
+from vislab.training.optimizer import Optimizer
 from vislab.user_code import code_fingerprint
 
 OWN = '''

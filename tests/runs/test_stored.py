@@ -48,7 +48,7 @@ def test_stored_runs_of_clips_draw_and_judge(home):
     cell = clips.split.cells()[0]
     assert clips.predict(clips.sample(cell, 2), cell, 3).shape == (2, 3, 3, 8, 8)
     assert clips.jury.main.read(clips.sample(cell, 2)).classes.shape == (2, 4)
-    assert set(clips.gallery.controls) == {"real_", "reconstruction_"}
+    assert set(clips.evaluator.gallery.controls) == {"real_", "reconstruction_"}
 
 
 @pytest.mark.parametrize("name", ["study", "task"])

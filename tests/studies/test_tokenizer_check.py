@@ -74,7 +74,7 @@ def test_a_poor_default_stops_a_new_study_until_the_user_accepts_it(
 
 
 def test_a_good_default_passes_and_its_ceilings_are_measured_once(study_with, drawn_marks, monkeypatch):
-    from vislab.metrics.scores import Jury
+    from vislab.metrics.judges.jury import Jury
 
     measured, ceiling = [], Jury.ceiling
     monkeypatch.setattr(Jury, "ceiling", lambda *args: measured.append(args[1]) or ceiling(*args))

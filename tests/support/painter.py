@@ -6,13 +6,14 @@ from torch.nn import functional as F
 from vislab import models
 from vislab.datasets.builtin.shapes2d import coverage, paint
 from vislab.datasets.registry import open_data
+from vislab.metrics.evaluator import Evaluator
 from vislab.metrics.judges.geometric import GeometricJudge
-from vislab.metrics.scores import Jury
+from vislab.metrics.judges.jury import Jury
+from vislab.metrics.requests import conditions
 from vislab.models.generator import Generator
-from vislab.runs import inputs
 from vislab.runs.prompts import CellPrompts
 from vislab.runs.run import Run
-from vislab.runs.store.origin import Origin
+from vislab.runs.store.lineage import TrainingData
 from vislab.tokenizers import Pixels
 
 SIDE = 16
@@ -60,15 +61,15 @@ def painter(fault=lambda **asked: {}, objective=Painter, **conditioning):
     tokenizer.build(SIDE)
     parts = objective(fault), Echo(4, 1, 1), RawValues(**conditioning)
     model = Generator(*parts, tokenizer.space(), DATA.split.space, [0, 3, 1])
-    model.conditioner.fit_value_bank(inputs.conditions(DATA.source.table, DATA.rows("train", [0])))
+    model.conditioner.fit_value_bank(conditions(DATA.source.table, DATA.rows("train", [0])))
     return Run(
         generator=model,
         tokenizer=tokenizer,
         prompts=CellPrompts(DATA.split),
         sampling=models.Sampling(),
-        jury=Jury({"geometric": GeometricJudge()}),
+        evaluator=Evaluator(split=DATA.split, jury=Jury({"geometric": GeometricJudge()})),
         seed=0,
         final_samples=12,
         step=30,
-        origin=Origin(opened=DATA),
+        training_data=TrainingData(opened=DATA),
     )

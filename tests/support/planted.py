@@ -7,8 +7,9 @@ from diffusers import DiTTransformer2DModel
 from vislab import models
 from vislab.datasets import Source, Table
 from vislab.datasets.registry import Data
+from vislab.metrics.evaluator import Evaluator
 from vislab.metrics.judges.base import Judge, Reading
-from vislab.metrics.scores import Jury
+from vislab.metrics.judges.jury import Jury
 from vislab.models.generator import Generator
 from vislab.probes import Adapter, Subject
 from vislab.runs.prompts import CellPrompts
@@ -84,7 +85,7 @@ def planted(heads=(), neurons=(), head_writes=False, source=None):
         tokenizer=tokenizer,
         prompts=CellPrompts(split),
         sampling=models.Sampling(steps=1),
-        jury=Jury({"own": Brightness()}),
+        evaluator=Evaluator(split=split, jury=Jury({"own": Brightness()})),
         seed=0,
         final_samples=4,
     )

@@ -182,20 +182,20 @@ def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
     scores = scorer.judge(run.draw_with_targets(run.all_numbers(n), n, seed, sampling_changes(args)))
     warnings = list(dict.fromkeys([*scores["warnings"], *run.warnings]))
     scores["faults"] = list(dict.fromkeys(scores["faults"] + provenance.get("faults", [])))
-    return scores | {"warnings": warnings, "tokenizer_saw_held_out": run.tokenizer_saw_held_out}
+    saw_held_out = run.lineage.get("tokenizer_saw_held_out")
+    return scores | {"warnings": warnings, "tokenizer_saw_held_out": saw_held_out}
 
 
 def run_with_gallery(args: Namespace) -> "Run":
     from vislab.datasets.inspect.overview import require_picture
     from vislab.probes.retrieval import with_gallery
-    from vislab.probes.subject import data_of
 
     if args.nearest:
         require_picture(args.nearest)
     run = with_gallery(args.folder, args.encoder, args.encoder_size, args.root, args.trust, args.gallery)
     if args.nearest:
-        data = data_of(args.folder, run, args.root, args.trust)
-        run.save_nearest(args.nearest, data, args.seed, sampling_changes(args))
+        run.training_data.open(args.root)
+        run.save_nearest(args.nearest, args.seed, sampling_changes(args))
     return run
 
 

@@ -109,9 +109,9 @@ def _percent(value: float | None) -> str:
 def retrieval(args: Namespace) -> None:
     run = run_with_gallery(args)
     seed = run.seed if args.seed is None else args.seed
-    if run.gallery and args.n:
-        run.gallery.per_cell = args.n
-    result = run.summary([], args.n or run.final_samples, seed, sampling_changes(args))
+    if run.evaluator.gallery and args.n:
+        run.evaluator.gallery.per_cell = args.n
+    result = run.result([], args.n or run.final_samples, seed, sampling_changes(args))
     show_scores(result, args.json)
     table = result["retrieval"]["table"]
     if not args.json and len(table) <= TABLE_CELLS:

@@ -54,7 +54,7 @@ def read_cells(run: Run, n: int) -> Readings:
 def ceilings(run: Run, metric: str) -> dict[str, float]:
     """By cell, the judge's score on the tokenizer's reconstructions of real images."""
     name = f"reconstruction_{metric}"
-    return {score["cell"]: score["value"] for score in run.ceilings if score["metric"] == name}
+    return {score["cell"]: score["value"] for score in run.evaluator.ceilings if score["metric"] == name}
 
 
 def describe_cells(run: Run, readings: Readings) -> list[Record]:

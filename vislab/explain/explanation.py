@@ -16,11 +16,10 @@ from vislab.explain.sentences import sentences
 from vislab.explain.swaps import find_decisions
 from vislab.explain.sweeps import Sweep, sweep_factor
 from vislab.io.files import PathLike, exclusive
-from vislab.metrics.judges.regression import Gauge
+from vislab.metrics.gauge import Gauge
 from vislab.runs.loading import load_run
 from vislab.runs.run import Run
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.origin import Origin
 from vislab.runs.store.packing import open_folder
 from vislab.runtime import weights_fingerprint
 
@@ -43,9 +42,8 @@ def explain(
     require(out or not path.is_file(), "To explain a checkpoint file, name a folder with --out.")
     loaded = load_run(path, trust=trust)
     folder, _ = open_folder(path)
-    loaded.origin = Origin(folder, trust, root)
     if root:
-        loaded.origin.data()  # a wrong one is a mistake, and no reason to leave parts out
+        loaded.training_data.open(root)  # a wrong one is a mistake, and no reason to leave parts out
     target = Path(out).expanduser() if out else folder.explanation
     weights = weights_fingerprint(loaded.generator.state_dict())
     if target.resolve() != folder.explanation.resolve():
@@ -116,7 +114,7 @@ class Findings:
     def measure_values(self) -> None:
         run = self.run
         self.gauge = run.gauge()
-        data = run.origin.data()
+        data = run.training_data.open()
         test_rows, measured = measure_reconstructions(run, data, self.gauge)
         for factor in run.split.space.names:
             with self.optional(f"asked against drawn {factor}"):

@@ -8,7 +8,7 @@ from torch import Tensor
 from vislab.errors import require
 from vislab.explain.files import Record, rounded
 from vislab.explain.scales import Scale, quantile
-from vislab.metrics.judges.regression import Gauge
+from vislab.metrics.gauge import Gauge
 from vislab.runs.run import Run
 from vislab.runs.snapshots import read_snapshot
 from vislab.runs.store.folder import RunFolder

@@ -12,7 +12,7 @@ from torch import Tensor
 from vislab.datasets.registry import Data
 from vislab.errors import require
 from vislab.explain.files import Record, rounded
-from vislab.metrics.judges.regression import Gauge
+from vislab.metrics.gauge import Gauge
 from vislab.metrics.scores import source_batches
 from vislab.runs.run import Run
 

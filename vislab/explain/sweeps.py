@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vislab.explain.files import Record, rounded
 from vislab.explain.scales import Floats, Scale, quantile
-from vislab.metrics.judges.regression import Gauge
+from vislab.metrics.gauge import Gauge
 from vislab.runs.exact import Requests
 from vislab.runs.run import Run
 from vislab.splits import Split

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from vislab.datasets.registry import Data
-from vislab.datasets.source import Rows
+from vislab.datasets.source import Rows, Table
 from vislab.errors import require
 from vislab.metrics.judges.detector import Detector
 from vislab.metrics.scores import classes_of
@@ -24,6 +24,10 @@ class Request(NamedTuple):
     """What the images are judged by: their cells' numbers and, for scenes, their layouts."""
 
 
+def conditions(table: Table, rows: Rows) -> Condition:
+    return Condition(torch.from_numpy(table.labels[rows]), torch.from_numpy(table.exact_values(rows)))
+
+
 def value_bank(split: Split, numbers: Sequence[int]) -> Conditioning:
     """A conditioning of which only the bank of exact values is used."""
     conditioning = Conditioning(embedding="mlp")  # whose weights a stored ruler has
@@ -35,12 +39,8 @@ def value_bank(split: Split, numbers: Sequence[int]) -> Conditioning:
 def fit_value_bank(conditioning: Conditioning, data: Data) -> None:
     """From the seen training images. Of a value that is held out whole, it reads the labels and no pixel."""
     table = data.source.table
-
-    def conditions(rows: Rows) -> Condition:
-        return Condition(torch.from_numpy(table.labels[rows]), torch.from_numpy(table.exact_values(rows)))
-
-    held_out = conditions(data.rows("train")) if data.split.unseen_values else None
-    conditioning.fit_value_bank(conditions(data.rows("train", [0])), held_out)
+    held_out = conditions(table, data.rows("train")) if data.split.unseen_values else None
+    conditioning.fit_value_bank(conditions(table, data.rows("train", [0])), held_out)
 
 
 def fitted_value_bank(data: Data) -> Conditioning:

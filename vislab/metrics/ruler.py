@@ -12,13 +12,15 @@ from vislab.errors import VislabError, one_line, require
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
+from vislab.metrics.evaluator import Evaluator, real_ceiling
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.judges.detector import Detector
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.store import jury_from
 from vislab.metrics.requests import Requests, fitted_value_bank, value_bank
 from vislab.metrics.sample_checks import RealImages
-from vislab.metrics.scores import Judged, Jury, Score, batch_size, real_ceiling
+from vislab.metrics.scores import Judged, Score, batch_size
 from vislab.models.conditioning import Conditioning
 from vislab.runtime import load_tensors, save_tensors, weights_fingerprint
 from vislab.splits import FactorSpace, Split
@@ -28,23 +30,19 @@ NOISE_IMAGES = 512  # for the floors, shared among the cells
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Ruler:
+class Ruler(Evaluator):
+    """The evaluator of a dataset, with what it takes to ask any model for samples and to check them."""
+
     dataset: str
     data_fingerprint: str
-    split: Split
     item_shape: tuple[int, ...]
     """Of one image or clip."""
     resize: str
     """How samples that are not square become so."""
     stored_judges: dict[str, Any]
-    jury: Jury
     bank: Conditioning
     exact_names: list[str]
-    ceilings: list[Score]
-    """The scores of real images and, as floors, those of noise."""
     real_images: RealImages
-    gallery: Gallery | None
-    warnings: list[str]
 
     @property
     def fingerprints(self) -> dict[str, Any]:

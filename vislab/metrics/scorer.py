@@ -22,7 +22,7 @@ from vislab.metrics.features.gallery import Gallery, Pool
 from vislab.metrics.judges.store import cached_judges, encoder_for, judges_of_run, jury_from, with_own_judge
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.sample_checks import Inspection
-from vislab.metrics.scores import Judged, Score, summarise
+from vislab.metrics.scores import Judged, Score
 from vislab.runtime import isolated_random_state, load_tensors
 from vislab.splits import Split
 from vislab.splits.space import CellLike
@@ -115,8 +115,8 @@ class Scorer:
 
     def judge(self, batches: Iterable[Judged], *, names: Sequence[str] = (), seed: int = 0) -> Scores:
         """Batches of images with their targets. Warnings call the images by their `names`, or by number."""
-        ruler, split = self.ruler, self.split
-        inspection = Inspection(split, ruler.jury.main, names)
+        ruler = self.ruler
+        inspection = Inspection(ruler.split, ruler.jury.main, names)
         conversion = _Conversion(ruler.item_shape[-1], ruler.resize)
         samples: dict[int, list[Tensor]] = {}
         pools: list[Pool] = []
@@ -131,15 +131,10 @@ class Scorer:
                 yield (images, cells, *layouts)
 
         with isolated_random_state(seed), torch.no_grad():
-            rows = ruler.jury.scores(split, ruler.jury.tally(split, inspected()))
-        if ruler.gallery:
-            pool = Pool(*map(torch.cat, zip(*pools, strict=True)))
-            scores = Scores(ruler.gallery.summary(split, pool, rows + ruler.ceilings))
-        else:
-            scores = Scores(summarise(split, rows + ruler.ceilings))
-        warnings = inspection.warnings(ruler.real_images, rows + ruler.ceilings)
-        scores["judges"] = ruler.jury.fingerprints
-        scores["warnings"] = conversion.warnings() + warnings + ruler.warnings
+            rows = ruler.scores(inspected())
+        scores = Scores(ruler.result(rows, Pool.joined(pools) if pools else None))
+        about_samples = conversion.warnings() + inspection.warnings(ruler.real_images, rows + ruler.ceilings)
+        scores["warnings"] = about_samples + scores["warnings"]
         scores["faults"] = list(map(str, inspection.faults(ruler.real_images)))
         scores.ruler, scores.rows, scores.samples = ruler, rows, samples
         scores.signature = inspection.signature()

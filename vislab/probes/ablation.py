@@ -1,6 +1,6 @@
 """Whether the heads or neurons that a probe found cause anything: change them, and sample again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from vislab.errors import VislabError, require, require_known
-from vislab.metrics.scores import CORE, Batch, classes_of, summarise
+from vislab.metrics.scores import CORE, Batch, Judged, classes_of, summarise
 from vislab.models import Noise, Objective, Sampling, Terms
 from vislab.probes import figures
 from vislab.probes.adapter import SITES, Adapter
@@ -23,7 +23,7 @@ from vislab.probes.probe import Probe, Result, require_whole
 from vislab.probes.subject import ABSENT, Subject
 from vislab.progress import track
 from vislab.runs.run import Run
-from vislab.runtime import derive_seed
+from vislab.runtime import derive_seed, on_device
 from vislab.splits import Split
 
 SHARES = {"heads": 0.25, "neurons": 0.1}
@@ -148,12 +148,12 @@ class Ablate(Probe):
             if chosen is not None:
                 masks = (chosen[..., None, None] if self.units == "heads" else chosen).to(run.device)
                 hooks = {name: partial(_replace, masks[i], values[i]) for i, name in enumerate(names)}
-            with hooked(run, hooks):
+            with hooked(run, hooks), on_device(run.device):
                 if moved and self.method == "patch":
-                    tally = run.jury.tally(run.split, _beside_donors(run, moved, n, self.seed))
+                    samples: Iterable[Judged] = _beside_donors(run, moved, n, self.seed)
                 else:
-                    tally = run.tally(run.all_numbers(n), n, self.seed)
-            levels = summarise(run.split, run.jury.scores(run.split, tally))["levels"]
+                    samples = run.draw_with_targets(run.all_numbers(n), n, self.seed)
+                levels = summarise(run.split, run.evaluator.scores(samples))["levels"]
             return {level: {metric: scores[metric] for metric in metrics} for level, scores in levels.items()}
 
         intact = judged()

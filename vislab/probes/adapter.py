@@ -16,12 +16,12 @@ from vislab.datasets.registry import open_data
 from vislab.errors import listing, require
 from vislab.io.digests import fingerprint
 from vislab.io.files import PathLike
+from vislab.metrics.requests import conditions
 from vislab.models import Noise
 from vislab.models.conditioning import Condition
 from vislab.probes.hooks import Pass, require_whole
 from vislab.probes.network import Hook, Network
 from vislab.probes.taps import Tap, find_modules
-from vislab.runs.inputs import conditions, exact_numbers
 from vislab.runtime import weights_fingerprint
 from vislab.splits import Split
 from vislab.splits.space import CellLike
@@ -197,11 +197,11 @@ class Adapter(Network):
                 require(len(pool), f"No training image has {name}={space.factors[name][value]}.")
                 asking = labels[:, axis] == value
                 rows[asking] = pool[(picks[asking, axis].astype(float) * len(pool)).astype(int)]
-            exact.append(conditions(table, rows).exact.split(exact_numbers(table), dim=1)[axis])
+            exact.append(conditions(table, rows).exact.split(table.exact_numbers, dim=1)[axis])
         return Condition(torch.from_numpy(labels), torch.cat(exact, dim=1))
 
     def swap(self, condition: Condition, donors: Condition, axis: int) -> Condition:
-        numbers = torch.tensor(exact_numbers(self.data.source.table))
+        numbers = torch.tensor(self.data.source.table.exact_numbers)
         swapped = torch.arange(len(numbers)) == axis
         labels = donors.classes.where(swapped.to(self.device), condition.classes)
         exact = donors.exact.where(swapped.repeat_interleave(numbers).to(self.device), condition.exact)

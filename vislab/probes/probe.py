@@ -19,7 +19,7 @@ from vislab.plots import save_figure
 from vislab.probes import figures
 from vislab.probes.adapter import SITES, Adapter
 from vislab.probes.hooks import require_noise_level, require_whole
-from vislab.probes.subject import Subject, data_of
+from vislab.probes.subject import Subject
 from vislab.progress import track
 from vislab.runs.loading import load_run
 from vislab.runs.store.folder import RunFolder
@@ -194,7 +194,7 @@ class Probe(ABC):
 
     def _measure_checkpoint(self, path: Path, step: int, root: PathLike | None, trust: bool) -> Result:
         run = load_run(path, trust=trust, step=step)
-        data = data_of(path, run, None if root is None else Path(root), trust)
+        data = run.training_data.open(root)
         result = self._result(Subject(run, data), str(path), run.step, run.warnings)
         if self.with_untrained:
             result = self._with_control(result, Subject(load_run(path, trust=trust, step=0), data))

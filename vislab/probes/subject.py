@@ -2,39 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets.registry import SOURCES, Data, open_data
+from vislab.datasets.registry import Data
 from vislab.datasets.source import Rows
 from vislab.errors import VislabError, listing, require
+from vislab.metrics.requests import conditions
 from vislab.probes.hooks import Pass, network_of
 from vislab.probes.network import Network
-from vislab.runs.inputs import conditions
 from vislab.runs.run import Run
-from vislab.runs.store.migrate import load_checkpoint
-from vislab.runs.store.packing import open_folder
 from vislab.runtime import derive_seed
 
 ABSENT = -1
-
-
-def data_of(path: Path, run: Run, root: Path | None, trust: bool) -> Data:
-    """The dataset that a run trained on, from `root` if it has moved."""
-    folder, checkpoint = open_folder(path)
-    config = load_checkpoint(checkpoint)["config"]["data"]
-    name = config["dataset"]
-    require(trust or name in SOURCES, f"{name} is code from outside vislab. If you trust it, pass --trust.")
-    data = open_data(name, root or config["root"], run.split, options=config["options"])
-    require(
-        data.source.fingerprint == folder.provenance()["fingerprints"]["data"],
-        f"{root or config['root']} is not the data that {folder.path} trained on. Name that with --root.",
-    )
-    return data
 
 
 @dataclass

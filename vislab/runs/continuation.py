@@ -9,12 +9,11 @@ from torch import Tensor
 from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet, shown_cells
 from vislab.datasets.registry import Data
 from vislab.metrics.features.distances import psnr
+from vislab.metrics.requests import conditions
 from vislab.metrics.scores import Score, cell_score
 from vislab.models import Noise, Sampling
 from vislab.models.conditioning import Condition
 from vislab.progress import slices
-from vislab.runs.evaluator import Evaluator
-from vislab.runs.inputs import conditions
 from vislab.runs.sampler import Sampler
 from vislab.runtime import derive_seed
 
@@ -40,7 +39,7 @@ def roll_out(
     return torch.cat(predicted, dim=1)[:, :frames]
 
 
-def measure(run: Evaluator, data: Data, sheet: Path) -> list[Score]:
+def measure(run: Sampler, data: Data, seed: int, sheet: Path) -> list[Score]:
     """The PSNR of predicted frames of test clips, of their last context frame, and of their reconstructions.
 
     The sheet shows a few clips, each beside its continuation.
@@ -57,7 +56,7 @@ def measure(run: Evaluator, data: Data, sheet: Path) -> list[Score]:
         batch = rows[span]
         real = source.images(batch)
         context, future = real[:, :context_frames], real[:, context_frames:]
-        noise = Noise((derive_seed("continue", run.seed, row) for row in batch.tolist()), run.device)
+        noise = Noise((derive_seed("continue", seed, row) for row in batch.tolist()), run.device)
         condition = Condition(*(part.to(run.device) for part in conditions(source.table, batch)))
         predicted = roll_out(run, context, condition, future.shape[1], noise, run.sampling_with())
         guesses = (predicted, context[:, -1:], run.tokenizer.reconstruct(future).cpu())

@@ -12,7 +12,7 @@ from torch import Tensor
 from vislab.errors import listing, require, unknown
 from vislab.models import Conditioning
 from vislab.runs.prompts import CellPrompts, Prompt, ScenePrompts
-from vislab.runs.store.origin import Origin
+from vislab.runs.store.lineage import TrainingData
 from vislab.splits.space import CellLike, _parse, plain
 
 
@@ -31,11 +31,11 @@ class ExactValues:
 
     prompts: CellPrompts
     conditioner: Conditioning
-    origin: Origin
+    training_data: TrainingData
 
     @cached_property
     def names(self) -> dict[str, list[str]]:
-        return self.origin.exact_names()
+        return self.training_data.exact_names()
 
     def labels(self) -> list[str]:
         """Of every column, such as `size.radius`."""

@@ -1,4 +1,4 @@
-"""What a generator trains on and is measured against: tokens, conditions, ceilings and a gallery."""
+"""What a generator trains on and is measured against: tokens, ceilings and a gallery."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -8,27 +8,19 @@ import torch
 from torch import Tensor
 
 from vislab.datasets.registry import Data
-from vislab.datasets.source import Rows, Table
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
+from vislab.metrics.evaluator import CEILING_IMAGES, real_ceiling
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
-from vislab.metrics.scores import CEILING_IMAGES, Jury, Score, judged_batches, real_ceiling, source_batches
-from vislab.models.conditioning import Condition
+from vislab.metrics.scores import Score, judged_batches, source_batches
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.base import Tokens
 from vislab.tokenizers.store import unscaled_fingerprint
 from vislab.user_code import code_of
-
-
-def exact_numbers(table: Table) -> list[int]:
-    return table.exact_numbers
-
-
-def conditions(table: Table, rows: Rows) -> Condition:
-    return Condition(torch.from_numpy(table.labels[rows]), torch.from_numpy(table.exact_values(rows)))
 
 
 def _key(tokenizer: Tokenizer, spec: object, data: Data, *more: object) -> str:
@@ -36,9 +28,9 @@ def _key(tokenizer: Tokenizer, spec: object, data: Data, *more: object) -> str:
     return fingerprint(spec, unscaled_fingerprint(tokenizer), data.source.fingerprint, *more, *code)
 
 
-def cached_tokens(tokenizer: Tokenizer, spec: object, data: Data, rows: Rows) -> Tokens:
-    """The tokens of `rows`, with unscaled vectors. They are computed once, and then mapped from the cache."""
-    space = tokenizer.space()
+def training_tokens(tokenizer: Tokenizer, spec: object, data: Data) -> Tokens:
+    """Return the unscaled tokens of the seen training images, which are mapped from the cache."""
+    space, rows = tokenizer.space(), data.rows("train", levels=[0])
 
     def build(folder: Path) -> None:
         with (folder / "vectors").open("wb") as vector_file, (folder / "ids").open("wb") as id_file:

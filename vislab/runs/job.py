@@ -12,7 +12,6 @@ from vislab.datasets.registry import Data, open_data
 from vislab.io.digests import fingerprint
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.judges.store import encoder_for
-from vislab.runs.store.ancestry import Ancestor
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import (
     Config,
@@ -22,6 +21,7 @@ from vislab.runs.store.identity import (
     is_under,
     stored_tokenizer,
 )
+from vislab.runs.store.lineage import Ancestor
 from vislab.runtime import CPU, best_device, requested_device
 from vislab.tokenizers import Tokenizer
 

@@ -8,22 +8,23 @@ import torch
 
 from vislab.config.classes import instantiate
 from vislab.config.specs import DEFAULT_CLASSES
+from vislab.datasets.registry import Data
 from vislab.errors import require, unknown
 from vislab.io.files import PathLike
 from vislab.metrics import Metric
+from vislab.metrics.evaluator import Evaluator
 from vislab.metrics.features.gallery import Gallery
 from vislab.metrics.judges.store import load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
-from vislab.models.generator import Generator
 from vislab.progress import note
-from vislab.runs.prompts import prompts_for
+from vislab.runs.design import Design, Evaluation
 from vislab.runs.run import Run
-from vislab.runs.store.folder import RunFolder
+from vislab.runs.store.folder import RunFolder, ema_weights
 from vislab.runs.store.identity import code_settings, differences, explain, is_under
+from vislab.runs.store.lineage import Lineage, TrainingData
 from vislab.runs.store.migrate import load_checkpoint
-from vislab.runs.store.origin import Origin
 from vislab.runs.store.packing import open_folder
-from vislab.runtime import best_device, derive_seed, has_bf16, restore, seeded
+from vislab.runtime import best_device, has_bf16, restore, seeded
 from vislab.splits import load_split
 from vislab.tokenizers.store import load_tokenizer
 
@@ -47,48 +48,57 @@ def load_run(
     if trust:
         _note_edited_code(folder, provenance["settings"])
 
-    model = checkpoint["config"]["model"]["init_args"]
-    split = load_split(folder / "split.json")
-    tokenizer, _ = load_tokenizer(folder / "tokenizer.pt", trust=trust)
-    with seeded(derive_seed("generator", provenance["seed"])):
-        objective, backbone, conditioning = (build_part(name, model[name], trust=trust) for name in PARTS)
-        numbers = checkpoint["exact_numbers"]
-        generator = Generator(objective, backbone, conditioning, tokenizer.space(), split.space, numbers)
+    design = _stored_design(checkpoint["config"]["model"]["init_args"], trust)
+    run = read_run(folder, design, checkpoint["exact_numbers"], trust=trust)
     weights = ema_weights(checkpoint)
     if step == 0:
-        weights |= dict(generator.named_parameters())
-    restore(generator, weights, file)
+        weights |= dict(run.generator.named_parameters())
+    restore(run.generator, weights, file)
 
     device = torch.device(device or best_device())
-    jury = load_jury(folder / "judge.pt", trust=trust)
-    return Run(
-        generator=generator.to(device).eval(),
-        tokenizer=tokenizer.to(device),
-        prompts=prompts_for(split, jury.scenes),
-        sampling=Sampling(**model["sampling"]),
-        bf16=has_bf16(device) and "bf16" in provenance["hardware"]["precision"],
-        jury=jury,
-        seed=provenance["seed"],
-        final_samples=model["evaluation"]["final_samples"],
+    run.generator.to(device).eval()
+    run.tokenizer.to(device)
+    run.bf16 = has_bf16(device) and "bf16" in provenance["hardware"]["precision"]
+    run.step = checkpoint["global_step"] if step is None else step
+    return run
+
+
+def read_run(
+    folder: RunFolder, design: Design, numbers: list[int], *, trust: bool, data: Data | None = None
+) -> Run:
+    """Return all that a folder holds of its run, with an untrained generator for a checkpoint's weights.
+
+    `data` is the run's dataset, if that is open already.
+    """
+    provenance = folder.provenance()
+    split = data.split if data else load_split(folder / "split.json")
+    tokenizer, tokenizer_spec = load_tokenizer(folder / "tokenizer.pt", trust=trust)
+    own_judge = design.evaluation.judge or (data.source.judge if data else None)
+    evaluator = Evaluator(
+        split=split,
+        jury=load_jury(folder / "judge.pt", trust=trust, own=own_judge),
         ceilings=folder.ceilings(),
-        metrics=[instantiate(spec, Metric, trust=trust) for spec in model["evaluation"].get("metrics") or ()],
         gallery=Gallery.load(folder / "gallery.pt") if "encoder" in provenance else None,
         warnings=provenance.get("warnings", ()),
-        tokenizer_saw_held_out=provenance.get("tokenizer_saw_held_out"),
-        step=checkpoint["global_step"] if step is None else step,
-        origin=Origin(folder, trust),
     )
+    run = design.untrained_run(tokenizer, tokenizer_spec, evaluator, numbers, provenance["seed"])
+    run.lineage, run.training_data = Lineage.read(folder), TrainingData(folder, trust)
+    return run
 
 
-def build_part(name: str, stored: Mapping[str, Any], *, trust: bool) -> Any:
-    """The objective, backbone or conditioning of a stored config, without its layers."""
-    spec = stored if "class_path" in stored else {"class_path": DEFAULT_CLASSES[name], "init_args": stored}
-    return instantiate(spec, PARTS[name], trust=trust)
-
-
-def ema_weights(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-    state = checkpoint["state_dict"]
-    return {name.removeprefix("ema."): value for name, value in state.items() if name.startswith("ema.")}
+def _stored_design(model: Mapping[str, Any], trust: bool) -> Design:
+    """Build the `model` section of a stored config. A user's judge is left to `judge.pt`, which names it."""
+    parts: dict[str, Any] = {}
+    with seeded(0):  # the caller's random state stays as it was
+        for name, base in PARTS.items():
+            spec = model[name]
+            if "class_path" not in spec:
+                spec = {"class_path": DEFAULT_CLASSES[name], "init_args": spec}
+            parts[name] = instantiate(spec, base, trust=trust)
+    stored = model["evaluation"]
+    metrics = [instantiate(spec, Metric, trust=trust) for spec in stored.get("metrics") or ()]
+    evaluation = Evaluation(final_samples=stored["final_samples"], metrics=metrics)
+    return Design(parts, Sampling(**model["sampling"]), evaluation)
 
 
 def _generator_provenance(folder: RunFolder) -> dict[str, Any]:

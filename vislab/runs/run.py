@@ -1,38 +1,68 @@
 """A trained generator with all that it needs to draw images and have them judged."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from vislab.config.specs import Config
+from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.registry import Data
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit
-from vislab.metrics.judges.regression import Gauge, gauge_for
+from vislab.metrics.copying import SHOWN, save_nearest
+from vislab.metrics.evaluator import Evaluator
+from vislab.metrics.features.gallery import Pool
+from vislab.metrics.gauge import Gauge, gauge_for
+from vislab.metrics.judges.jury import Jury
+from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
+from vislab.metrics.scores import Score
 from vislab.runs.continuation import roll_out
-from vislab.runs.evaluator import Evaluator
 from vislab.runs.exact import ExactValues, Requests
-from vislab.runs.sampler import Changes
-from vislab.runs.store.origin import Origin
+from vislab.runs.sampler import Changes, Sampler
+from vislab.runs.store.lineage import Lineage, TrainingData
 from vislab.runtime import on_device
 from vislab.splits.space import CellLike
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
-class Run(Evaluator):
+class Run(Sampler):
     """What `load_run` gives: a generator's EMA weights, its tokenizer, its judges and its split."""
 
+    evaluator: Evaluator
+    seed: int
+    final_samples: int
+    metrics: Sequence[Metric] = ()
     step: int | None = None
-    origin: Origin = field(default_factory=Origin)
+    lineage: Lineage = field(default_factory=Lineage)
+    training_data: TrainingData = field(default_factory=TrainingData)
+    tokenizer_spec: Config = field(default_factory=dict)
+    """The class and the settings that made the tokenizer."""
+
+    @property
+    def jury(self) -> Jury:
+        return self.evaluator.jury
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return self.evaluator.warnings
 
     @property
     def exact(self) -> ExactValues:
-        return ExactValues(self.prompts, self.generator.conditioner, self.origin)
+        return ExactValues(self.prompts, self.generator.conditioner, self.training_data)
+
+    def train_on(self, data: Data, selected_on: Iterable[str]) -> None:
+        """Record the data that it trains on, and the held-out metrics by which callbacks select it."""
+        self.training_data = TrainingData(opened=data)
+        self.lineage.add_selection(selected_on)
+        self.evaluator.warnings = data.warnings() + self.lineage.caveats(self.split)
 
     def gauge(self) -> Gauge:
-        return gauge_for(self.jury, self.item_shape, lambda: self.origin.data().source)
+        return gauge_for(self.jury, self.item_shape, lambda: self.training_data.open().source)
 
     def require_room(self, n: int, owner: str) -> None:
         require_positive(owner, n=n)
@@ -118,6 +148,37 @@ class Run(Evaluator):
         n = n or self.final_samples
         seed = self.seed if seed is None else seed
         check_limit("samples", n * len(self.split.space), "evaluate")
-        tally = self.tally(self.all_numbers(n), n, seed, sampling)
-        scores = self.jury.scores(self.split, tally) + self.metric_scores(n, seed, sampling)
-        return self.summary(scores, n, seed, sampling)
+        with on_device(self.device):
+            scores = self.evaluator.scores(self.draw_with_targets(self.all_numbers(n), n, seed, sampling))
+        return self.result(scores + self.metric_scores(n, seed, sampling), n, seed, sampling)
+
+    def metric_scores(self, n: int, seed: int, changes: Changes = None, prefix: str = "") -> list[Score]:
+        """Return the scores of the user's metrics, on the first samples of each cell."""
+        n = min(n, METRIC_IMAGES)
+        by_cell = (
+            (cell, self.draw_all(range(cell * n, (cell + 1) * n), n, seed, changes)[0])
+            for cell in range(len(self.split.space))
+        )
+        return metric_scores(self.metrics, self.split, by_cell, prefix)
+
+    def pool(self, n: int, seed: int, changes: Changes = None) -> Pool | None:
+        """With a gallery, return its encoder's features of n samples a cell, or of as many as it holds."""
+        if not (gallery := self.evaluator.gallery):
+            return None
+        n = min(n, gallery.per_cell)
+        with on_device(self.device):
+            return Pool.of(gallery.encoder, self.draw(self.all_numbers(n), n, seed, changes))
+
+    def result(self, scores: list[Score], n: int, seed: int, changes: Changes = None) -> dict[str, Any]:
+        """Return what `result.json` holds, from the scores of n samples a cell."""
+        result = self.evaluator.result(scores, self.pool(n, seed, changes))
+        return result | {"tokenizer_saw_held_out": self.lineage.get("tokenizer_saw_held_out")}
+
+    def save_nearest(self, path: Path, seed: int | None = None, changes: Changes = None) -> None:
+        """Draw samples beside their nearest training images, which the gallery's encoder finds."""
+        assert self.evaluator.gallery is not None
+        data = self.training_data.open()
+        numbers = [cell * SHOWN + index for cell in shown_cells(self.split) for index in range(SHOWN)]
+        images, cells = self.draw_all(numbers, SHOWN, self.seed if seed is None else seed, changes)
+        with on_device(self.device):
+            save_nearest(path, self.evaluator.gallery.encoder, data, images, cells)

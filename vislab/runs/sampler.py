@@ -58,6 +58,9 @@ class Sampler:
     def sampling_with(self, changes: Changes = None) -> Sampling:
         return self.sampling.changed(changes, self.generator.objective.sampling_options)
 
+    def all_numbers(self, per_cell: int) -> range:
+        return range(per_cell * len(self.split.space))
+
     def numbers_of(self, cell: CellLike, n: int) -> range:
         space = self.split.space
         first = n * int(np.ravel_multi_index(space.codes(cell), space.shape))

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from vislab.faults import Fault
-from vislab.metrics.judges.store import cached_judges, load_jury, with_own_judge
 from vislab.runs import inputs
 from vislab.runs.job import Job
+from vislab.runs.starting import jury_of
 from vislab.runtime import on_device
 from vislab.studies.report.doubts import Doubt, doubts_at, finding
 from vislab.studies.report.figures import reconstructions
@@ -24,10 +24,7 @@ def check_reconstructions(job: Job, study: Path) -> None:
     with on_device(job.device):
         tokenizer, spec = load_tokenizer(trained_tokenizer(job) / "tokenizer.pt", trust=True)
         tokenizer.for_clips(data.source.frames).to(job.device)
-        evaluation = assemble(job).model.evaluation
-        own_judge = evaluation.judge or data.source.judge
-        built_in = cached_judges(data.source, evaluation.judge_steps, job.encoder)
-        jury = load_jury(with_own_judge(built_in, own_judge, data.source), trust=True, own=own_judge)
+        jury = jury_of(job, assemble(job).model.evaluation)
         ceilings = inputs.ceilings(tokenizer, spec, data, jury)  # cached, so the runs do not repeat it
         picture = reconstructions.picture_of(study, job.settings)
         reconstructions.draw(picture, tokenizer, data)

@@ -12,15 +12,19 @@ from vislab.io.cache import cached
 from vislab.io.files import exclusive
 from vislab.progress import note
 from vislab.runs.job import Job
+from vislab.runs.loading import read_run
+from vislab.runs.starting import check_design, new_run
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.identity import STEPS, Phase, is_longer, phases_after, require_continues
+from vislab.runs.store.identity import Phase, is_longer, require_continues
 from vislab.runs.store.migrate import load_checkpoint
 from vislab.runs.store.packing import open_folder
 from vislab.runtime import device_label, on_device
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training.jobs import parser
-from vislab.training.module import Trainable, kept_callback_states
+from vislab.training.module import Trainable
+from vislab.training.run_files import run_files
+from vislab.training.run_writer import phases_from
 from vislab.training.trainer import make_trainer, silence_warnings
 
 
@@ -28,11 +32,29 @@ def assemble(job: Job) -> Any:
     """The module, the data module and the trainer's arguments, checked."""
     built = parser().build(job.config)
     built.data.opened = job.opened
-    built.model.check(job)
+    check(built.model, job)
     return built
 
 
-def untrained_tokenizer(job: Job) -> Tokenizer:
+def check(module: Any, job: Job) -> None:
+    """Refuse a mistaken config, without training anything."""
+    if job.tokenizer:
+        check_design(job, module.design, _untrained_tokenizer(job))
+    module.check(job)
+
+
+def prepare(module: Any, job: Job, resumed: RunFolder | None = None) -> None:
+    """Make the job's inputs, or read those of the `resumed` run, and hand them to the module."""
+    if job.tokenizer and resumed:
+        numbers = job.data.source.table.exact_numbers
+        module.build(read_run(resumed, module.design, numbers, trust=True, data=job.data))
+    elif job.tokenizer:
+        device, bf16 = module.trainer.strategy.root_device, "bf16" in module.trainer.precision
+        module.build(new_run(job, module.design, trained_tokenizer(job), device, bf16))
+    module.load_data(job)
+
+
+def _untrained_tokenizer(job: Job) -> Tokenizer:
     """A generator's tokenizer, for its shape alone. One that is trained already comes as it is."""
     if isinstance(job.tokenizer, Job):
         return assemble(job.tokenizer).model.built(job.tokenizer)
@@ -61,14 +83,14 @@ def execute(subcommand: str, job: Job, checkpoint: Path | None = None, *, alone:
         require(
             fitting or checkpoint, f"{folder.path} has no checkpoint. Name a run with --out or --ckpt_path."
         )
-        origin, module.phases = origin_of(checkpoint, job, fitting) if checkpoint else (None, [])
+        resumed, module.phases = _resumed_run(checkpoint, job, fitting) if checkpoint else (None, [])
         if longer and folder.finished:
             folder.reopen()
         if trainer.is_global_zero:
             note(_announcement(job, trainer))
-        module.prepare(job, origin)
+        prepare(module, job, resumed)
         if writing:
-            module.start_folder(folder)
+            run_files(module, folder).start()
         getattr(trainer, subcommand)(module, datamodule=built.data, ckpt_path=checkpoint, weights_only=True)
 
 
@@ -79,18 +101,14 @@ def _announcement(job: Job, trainer: Trainer) -> str:
     return f"The {kind} of seed {job.seed} runs on {device} in {trainer.precision}{ranks}."
 
 
-def origin_of(checkpoint: Path, job: Job, fitting: bool) -> tuple[RunFolder, list[Phase]]:
+def _resumed_run(checkpoint: Path, job: Job, fitting: bool) -> tuple[RunFolder, list[Phase]]:
     """The run that a checkpoint belongs to, if the job can go on from it, and the job's earlier phases."""
     stored = load_checkpoint(checkpoint)
-    origin, _ = open_folder(checkpoint)
-    identity = stored["settings"]
-    require_continues(str(checkpoint), identity, job.settings)
+    folder, _ = open_folder(checkpoint)
+    require_continues(str(checkpoint), stored["settings"], job.settings)
     step = stored["global_step"]
     require(not fitting or step <= job.steps, f"{checkpoint} is at step {step}, past trainer.max_steps.")
-    states = kept_callback_states(stored, job.settings).values()
-    if any(state.get("stopping_reason") for state in states):  # it stays stopped, as at its planned end
-        step = identity[STEPS]
-    return origin, phases_after(stored["phases"], identity, step, job.settings)
+    return folder, phases_from(stored, job.settings)
 
 
 def trained_tokenizer(job: Job) -> RunFolder:

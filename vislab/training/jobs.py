@@ -21,7 +21,7 @@ from vislab.runs.store.identity import flatten, is_known
 from vislab.runs.store.packing import open_folder
 from vislab.training.data import DataModule
 from vislab.training.module import Trainable
-from vislab.training.placement import device_arguments
+from vislab.training.trainer import device_arguments
 
 
 @cache

@@ -1,10 +1,11 @@
-"""AdamW and its schedule."""
+"""How weights are updated: AdamW, its schedule, and the exponential moving average (EMA)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 
 from vislab.errors import require, require_positive
@@ -50,3 +51,23 @@ class Schedule(LRScheduler):
 
     def state_dict(self) -> dict[str, Any]:
         return {}
+
+
+class EmaUpdate:
+    """Moves `average` towards `network`. It lists their parts once, which is slower than an update."""
+
+    def __init__(self, average: nn.Module, network: nn.Module) -> None:
+        self.averaged_weights = list(average.parameters())
+        self.weights = list(network.parameters())
+        self.buffers = [
+            (averaged_module, module, name)
+            for averaged_module, module in zip(average.modules(), network.modules(), strict=True)
+            for name, _ in module.named_buffers(recurse=False)
+            if name != "bank"  # of exact values, which training never changes
+        ]
+
+    @torch.no_grad()
+    def __call__(self, decay: float) -> None:
+        torch._foreach_lerp_(self.averaged_weights, self.weights, 1 - decay)  # type: ignore[arg-type]
+        for averaged_module, module, name in self.buffers:  # such as BatchNorm's, which are averages already
+            getattr(averaged_module, name).copy_(getattr(module, name))

@@ -1,4 +1,4 @@
-"""The callback that evaluates a run and keeps its folder up to date, and how its checkpoints are written."""
+"""The callback that evaluates a run and keeps its folder up to date."""
 
 import signal
 from pathlib import Path
@@ -12,7 +12,9 @@ from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
 from vislab import progress
 from vislab.errors import require
 from vislab.io.files import write_text
-from vislab.training.module import Trainable
+from vislab.runs.store.identity import STEPS, Identity, Phase, differences, is_under, phases_after
+from vislab.training.module import Trainable, callbacks_of
+from vislab.training.run_files import RunFiles, run_files
 
 
 def stopped_early(trainer: Trainer) -> bool:
@@ -20,6 +22,23 @@ def stopped_early(trainer: Trainer) -> bool:
         callback for callback in trainer.early_stopping_callbacks if isinstance(callback, EarlyStopping)
     ]
     return any(stopper.stopping_reason != EarlyStoppingReason.NOT_STOPPED for stopper in stoppers)
+
+
+def kept_callback_states(checkpoint: dict[str, Any], settings: Identity) -> dict[str, Any]:
+    """Without those of callbacks whose settings changed, and the Timer's, since max_time is a command's."""
+    stored, requested = (given.get("trainer.callbacks", []) for given in (checkpoint["settings"], settings))
+    dropped = {spec["class_path"].rpartition(".")[2] for spec in requested if spec not in stored}
+    states = checkpoint.get("callbacks", {})
+    return {key: states[key] for key in states if key.partition("{")[0] not in {*dropped, "Timer"}}
+
+
+def phases_from(checkpoint: dict[str, Any], settings: Identity) -> list[Phase]:
+    """Return the earlier phases of a run with these settings, if it goes on from this checkpoint."""
+    stored, step = checkpoint["settings"], checkpoint["global_step"]
+    states = kept_callback_states(checkpoint, settings).values()
+    if any(state.get("stopping_reason") for state in states):  # it stays stopped, as at its planned end
+        step = stored[STEPS]
+    return phases_after(checkpoint["phases"], stored, step, settings)
 
 
 def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -37,6 +56,28 @@ class RunWriter(Callback):
         self.validated_step: int | None = None
         self.stop_is_pending = False
         self.tables_are_stale = False
+        self.is_saving = False
+
+    @property
+    def files(self) -> RunFiles:
+        return run_files(self.module, self.module.job.folder)
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        """Take up what the checkpoint measured, as far as it holds under the job's settings."""
+        module, job = self.module, self.module.job
+        module.phases = phases_from(checkpoint, job.settings)
+        checkpoint["callbacks"] = kept_callback_states(checkpoint, job.settings)
+        changed = differences(checkpoint["settings"], job.settings)
+        if not any(is_under(key, "model.sampling", "model.evaluation") for key in changed):
+            module.history = checkpoint["history"]
+        if STEPS in changed:  # what was measured on the way is no final evaluation
+            module.history.pop(job.steps, None)
+
+    def on_predict_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.is_global_zero:
+            self.files.predict()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.last_step = trainer.global_step
@@ -59,11 +100,13 @@ class RunWriter(Callback):
         if trainer.sanity_checking:
             return
         self.validated_step = trainer.global_step
-        has_monitors = any(hasattr(callback, "monitor") for callback in getattr(trainer, "callbacks", []))
+        has_monitors = any(hasattr(callback, "monitor") for callback in callbacks_of(trainer))
         if has_monitors and self.saved_step == trainer.global_step:  # again, with what they now know
             self.save(trainer)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
+        if trainer.state.fn != "fit":
+            return
         progress.update(self.label, 0, 0)
         if trainer.received_sigterm or isinstance(exception, KeyboardInterrupt):
             progress.note("Interrupted. The same command goes on from the last checkpoint.")
@@ -91,7 +134,7 @@ class RunWriter(Callback):
             logger.save()
         if self.tables_are_stale:
             self.write_tables()
-        module.job.folder.finish(module.finish(module.job.folder))
+        self.files.finish()
 
     def record(self, trainer: Trainer, final: bool) -> None:
         module, step = self.module, trainer.global_step
@@ -102,17 +145,19 @@ class RunWriter(Callback):
         )
         if step not in module.history and (final or step % module.every == 0):
             module.history[step] = module.measure(final)
+            if step and trainer.is_global_zero:  # before the checkpoint, so that a kill leaves no gap
+                self.files.write_snapshot()
         self.save(trainer)
 
     def save(self, trainer: Trainer) -> None:
         module, folder, step = self.module, self.module.job.folder, trainer.global_step
         is_kept = step and module.keep_every and step % module.keep_every == 0
-        module.packs_run_files = False  # they lie beside these checkpoints
+        self.is_saving = True
         try:
             for path in [folder.kept(step), folder.checkpoint] if is_kept else [folder.checkpoint]:
                 trainer.save_checkpoint(path, weights_only=False)
         finally:
-            module.packs_run_files = True
+            self.is_saving = False
         self.saved_step = step
         if not trainer.is_global_zero:
             return
@@ -124,7 +169,7 @@ class RunWriter(Callback):
 
     def write_tables(self) -> None:
         module, folder = self.module, self.module.job.folder
-        _write_rows(folder / "metrics.csv", module.history_rows())
+        _write_rows(folder / "metrics.csv", self.files.metric_rows())
         if losses := module.loss_curve.rows():
             _write_rows(folder / "losses.csv", losses)
         self.tables_are_stale = False

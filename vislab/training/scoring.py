@@ -7,7 +7,8 @@ from lightning import Callback, LightningModule, Trainer
 from vislab.errors import require, require_positive
 from vislab.faults import Fault
 from vislab.metrics.scorer import SampleFunction, Scorer, Scores
-from vislab.runs.store.provenance import held_out_monitors
+from vislab.runs.store.lineage import held_out_monitors
+from vislab.training.module import callbacks_of
 
 
 class ScoreSamples(Callback):
@@ -60,7 +61,7 @@ class ScoreSamples(Callback):
         finally:
             for part, training in modes.items():
                 part.training = training
-        if held_out_monitors(getattr(trainer, "callbacks", [])):
+        if held_out_monitors(callbacks_of(trainer)):
             scores["faults"].append(str(Fault.SELECTION))
         self.history[trainer.global_step] = scores
         logged = {

@@ -9,24 +9,22 @@ import torch
 from lightning import Trainer
 from torch import Tensor
 
-from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.source import Rows
 from vislab.errors import require
-from vislab.io.files import write_text
 from vislab.metrics.features.distances import psnr
 from vislab.metrics.scores import source_batches
 from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder
 from vislab.runtime import derive_seed, load_tensors, seeded, send
 from vislab.tokenizers import Tokenizer
-from vislab.tokenizers.store import build_as_stored, save_tokenizer, unscaled_fingerprint
-from vislab.training.module import Trainable
+from vislab.tokenizers.store import build_as_stored
 from vislab.training.optimizer import Optimizer
+from vislab.training.own_trainer import Standalone
 
 SAMPLE_PIXELS = 2**21  # 2,048 images of 32 × 32
 
 
-class TrainTokenizer(Trainable):
+class TrainTokenizer(Standalone):
     """Trains a tokenizer to reconstruct images.
 
     Args:
@@ -64,9 +62,6 @@ class TrainTokenizer(Trainable):
             learns or not job.steps,
             f"{type(self.tokenizer).__name__} has nothing to train. Set its trainer.max_steps to 0.",
         )
-
-    def prepare(self, job: Job, origin: RunFolder | None) -> None:
-        self.load_data(job)
 
     def load_data(self, job: Job) -> None:
         self.job = job
@@ -125,32 +120,3 @@ class TrainTokenizer(Trainable):
 
     def logged_metrics(self, measured: dict[str, float]) -> dict[str, float]:
         return measured
-
-    def predict_step(self, batch: int) -> None:
-        require(self.has_run_folder, "In a Trainer of your own, use module.tokenizer.reconstruct(images).")
-        self.draw_reconstructions(self.job.folder)
-
-    def draw_reconstructions(self, folder: RunFolder) -> None:
-        """A sheet in which each test image is followed by its reconstruction."""
-        data = self.job.data
-        rows = data.source.table.first_per_cell(data.rows("test"), SHEET_COLUMNS // 2)[: SHEET_ROWS * 6]
-        pairs = [
-            torch.stack([images, self.tokenizer.eval().reconstruct(images).cpu()], dim=1)
-            for images, _ in source_batches(data.source, rows, "Reconstructing")
-        ]
-        cells = data.source.table.cells[rows].repeat(2).tolist()
-        save_sheet(folder / "reconstructions.png", data.split, torch.cat(pairs).flatten(0, 1), cells, group=2)
-
-    def write_run_files(self, folder: RunFolder) -> None:
-        """Those of a finished run, so that the checkpoint can serve as a generator's `tokenizer.config`."""
-        measured = self.measure_in_float32(final=True)
-        weights = {"weights": unscaled_fingerprint(self.tokenizer)}
-        folder.start(self.job.config, self.job.settings | weights, self.phases)
-        save_tokenizer(folder / "tokenizer.pt", self.tokenizer, self.job.model["tokenizer"])
-        write_text(folder / "metrics.csv", "step\n")
-        folder.finish(measured)
-
-    def finish(self, folder: RunFolder) -> dict[str, Any]:
-        self.draw_reconstructions(folder)
-        save_tokenizer(folder / "tokenizer.pt", self.tokenizer.cpu(), self.job.model["tokenizer"])
-        return self.history[self.global_step]

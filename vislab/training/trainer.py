@@ -1,6 +1,7 @@
 """Lightning's Trainer, set up for a job."""
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from lightning import Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
+from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment, SLURMEnvironment
 from lightning.pytorch.plugins.io import CheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -17,9 +18,8 @@ from vislab.errors import MachineFault, listing, require
 from vislab.runs.job import Job
 from vislab.runs.store.identity import as_list
 from vislab.runtime import best_device, has_bf16, requested_device
-from vislab.training.checkpoint_io import AtomicCheckpointIO
 from vislab.training.module import Trainable
-from vislab.training.placement import device_arguments, ignores_slurm
+from vislab.training.run_files import AtomicCheckpointIO
 from vislab.training.run_writer import LastRunWriter, RunWriter
 
 PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
@@ -43,8 +43,7 @@ def make_trainer(job: Job, arguments: Config, module: Trainable, *, alone: bool,
     if arguments["enable_checkpointing"] and not has_checkpoints:
         callbacks.append(ModelCheckpoint())
     arguments["enable_checkpointing"] = arguments["enable_checkpointing"] or has_checkpoints
-    if fitting:
-        callbacks.append(LastRunWriter(module) if arguments["enable_checkpointing"] else RunWriter(module))
+    callbacks.append(LastRunWriter(module) if arguments["enable_checkpointing"] else RunWriter(module))
     if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
         plugins.append(AtomicCheckpointIO())
     if alone:  # whatever cluster the calling process is a rank of
@@ -81,7 +80,7 @@ def make_trainer(job: Job, arguments: Config, module: Trainable, *, alone: bool,
         f"{trainer.world_size}. Start one task for each device, as with srun --ntasks-per-node.",
     )
     require(trainer.precision in PRECISIONS, f"trainer.precision must be one of {listing(PRECISIONS)}.")
-    module.trainer, module.has_run_folder = trainer, True
+    module.trainer = trainer
     return trainer
 
 
@@ -100,3 +99,29 @@ def silence_warnings() -> Iterator[None]:
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
+
+
+def device_arguments(arguments: Config) -> Config:
+    """The Trainer's arguments that the requested device replaces. A config that names another is refused."""
+    device, accelerator, devices = requested_device(), arguments["accelerator"], arguments["devices"]
+    if device is None or not isinstance(accelerator, str):
+        return {}
+    fitting = ["auto", "cpu"] if device.type == "cpu" else ["auto", "gpu", device.type]
+    require(
+        accelerator in fitting,
+        f"The device is set to {device}, and trainer.accelerator to {accelerator}. Leave out one of them.",
+    )
+    if device.index is None:
+        return {"accelerator": device.type}
+    require(
+        devices in (1, "1", [device.index]),
+        f"The device is set to {device}, and trainer.devices to {devices}. Use --device {device.type}.",
+    )
+    return {"accelerator": device.type, "devices": [device.index]}
+
+
+def ignores_slurm(job: Job) -> bool:
+    """Whether it runs under Slurm, whose tasks are not its ranks: it has one rank, or Slurm has one task."""
+    if not SLURMEnvironment.detect() or job.config["trainer"]["num_nodes"] > 1:
+        return False
+    return (job.ranks == 1) != (int(os.environ["SLURM_NTASKS"]) == 1)

@@ -27,8 +27,11 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, encoder: Encoder, batches: Iterable[Batch]) -> "Pool":
-        encoded = [(encoder(images).summary, cells) for images, cells in batches]
-        return cls(*map(torch.cat, zip(*encoded, strict=True)))
+        return cls.joined([cls(encoder(images).summary, cells) for images, cells in batches])
+
+    @classmethod
+    def joined(cls, pools: Iterable["Pool"]) -> "Pool":
+        return cls(*map(torch.cat, zip(*pools, strict=True)))
 
     def first(self, counts: Tensor) -> "Pool":
         """The first `counts[cell]` items of each cell."""

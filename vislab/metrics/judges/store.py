@@ -24,11 +24,11 @@ from vislab.metrics.judges.clips import ClipJudge
 from vislab.metrics.judges.detector import Detector
 from vislab.metrics.judges.free_detector import FreeDetector, has_free_coordinates
 from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import HIDDEN, LearnedJudge, train_judge
 from vislab.metrics.judges.leave_out import estimate_accuracy, has_images
 from vislab.metrics.judges.linear import LinearJudge, train_linear_judge
 from vislab.metrics.judges.pixel_probe import PixelProbe, train_pixel_probe
-from vislab.metrics.scores import Jury
 from vislab.runtime import load_tensors, save_tensors, seeded
 from vislab.user_code import code_of
 
@@ -150,7 +150,9 @@ def judges_of_run(folder: Path, source: Source) -> tuple[Path, dict[str, Any]]:
 
 
 def load_jury(path: Path, *, trust: bool = False, own: Judge | None = None) -> Jury:
-    return jury_from(load_tensors(path), trust=trust, own=own)
+    jury = jury_from(load_tensors(path), trust=trust, own=own)
+    jury.file = path
+    return jury
 
 
 def jury_from(stored: dict[str, Any], *, trust: bool = False, own: Judge | None = None) -> Jury:

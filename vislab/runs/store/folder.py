@@ -160,6 +160,11 @@ class RunFolder:
         write_json(self / "provenance.json", self._stored_provenance() | facts)
 
 
+def ema_weights(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    state = checkpoint["state_dict"]
+    return {name.removeprefix("ema."): value for name, value in state.items() if name.startswith("ema.")}
+
+
 def _steps(files: Iterable[Path]) -> list[int]:
     names = (re.fullmatch(r"step(\d+)", path.stem) for path in files)
     return sorted(int(name[1]) for name in names if name)

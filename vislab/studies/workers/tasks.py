@@ -32,7 +32,7 @@ from vislab.studies.tokenizer_check import check_reconstructions
 from vislab.studies.workers.pool import Task
 from vislab.studies.workers.slots import demand_of
 from vislab.training.execute import execute, trained_tokenizer
-from vislab.training.placement import ignores_slurm
+from vislab.training.trainer import ignores_slurm
 
 Run = tuple[str, int]
 

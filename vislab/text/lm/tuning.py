@@ -12,7 +12,7 @@ from vislab.errors import VislabError, require, require_positive
 from vislab.io.digests import fingerprint
 from vislab.progress import note, track
 from vislab.runtime import autocast, load_tensors, save_tensors, seeded
-from vislab.training.module import Optimizer
+from vislab.training.optimizer import Optimizer
 
 CHECKPOINT_SECONDS = 1.0  # between two checkpoints, at least
 CHECKPOINT_SHARE = 0.05  # of the time that may go into writing them

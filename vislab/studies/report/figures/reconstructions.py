@@ -14,7 +14,7 @@ from vislab.metrics.scores import source_batches
 from vislab.progress import note
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import Identity, unseeded
-from vislab.runs.store.origin import Origin
+from vislab.runs.store.lineage import TrainingData
 from vislab.studies.consistency import DATA, only
 from vislab.studies.report.tokenizer_facts import TokenizerFacts
 from vislab.studies.report.view import View
@@ -66,6 +66,6 @@ def sections(view: View, trust: bool) -> list[Section]:
 def _draw_from_run(path: Path, run: RunFolder, trust: bool) -> None:
     try:
         tokenizer, _ = load_tokenizer(run / "tokenizer.pt", trust=trust)
-        draw(path, tokenizer, Origin(run, trust).data())
+        draw(path, tokenizer, TrainingData(run, trust).open())
     except (VislabError, OSError) as error:
         note(f"The report shows no reconstructions of {run.path}: {error}")

@@ -15,9 +15,10 @@ from vislab.datasets.source import Source
 from vislab.errors import require
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
+from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import LearnedJudge, augment
 from vislab.metrics.judges.linear import LinearJudge
-from vislab.metrics.scores import Jury, batch_size, source_batches
+from vislab.metrics.scores import batch_size, source_batches
 from vislab.runtime import autocast, load_tensors, save_tensors, seeded
 from vislab.user_code import code_of
 
