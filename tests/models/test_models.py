@@ -17,9 +17,9 @@ from vislab.models import Backbone, Conditioning, Sampling
 from vislab.models.attention import Attention, KVCache
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
+from vislab.models.noise import Noise
 from vislab.models.objectives.masked import commit_counts
 from vislab.models.sampling.composition import Terms
-from vislab.models.sampling.inputs import Noise
 from vislab.splits import FactorSpace
 from vislab.tokenizers import FSQ
 from vislab.tokenizers.base import Tokens

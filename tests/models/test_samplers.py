@@ -11,8 +11,7 @@ from vislab import models
 from vislab.models.conditioning import Condition
 from vislab.models.diffusion import Diffusion
 from vislab.models.generator import Generator
-from vislab.models.sampling.inputs import Noise
-from vislab.models.sampling.solver import Ancestral
+from vislab.models.noise import Noise
 from vislab.splits import FactorSpace
 from vislab.tokenizers.base import TokenSpace
 
@@ -51,8 +50,8 @@ def test_the_ideal_denoiser_minimises_the_loss_and_samples_the_gaussian(predicti
 @pytest.mark.parametrize("prediction", ["flow", "data", "noise", "velocity"])
 def test_ancestral_sampling_forgets_its_start_and_still_samples_the_gaussian(prediction):
     torch.manual_seed(0)
-    start, ancestral = torch.randn(20_000), Ancestral(1, lambda: torch.randn(20_000))
-    drawn = Diffusion(prediction).sample(ideal_denoiser(prediction), start, 200, ancestral=ancestral)
+    start = torch.randn(20_000)
+    drawn = Diffusion(prediction).sample(ideal_denoiser(prediction), start, 200, eta=1)
     assert (drawn.mean().item(), drawn.std().item()) == pytest.approx((MEAN, STD), abs=0.03)
     assert torch.corrcoef(torch.stack([start, drawn]))[0, 1].abs() < 0.05
 
@@ -67,7 +66,7 @@ def test_eta_is_that_of_diffusers_ddim(eta):
         expected = scheduler.step(
             denoise(expected, time), time, expected, eta, variance_noise=fresh
         ).prev_sample
-    drawn = Diffusion("noise").sample(denoise, start, 10, ancestral=Ancestral(eta, lambda: fresh))
+    drawn = Diffusion("noise").sample(denoise, start, 10, eta=eta, randn_like=lambda _: fresh)
     torch.testing.assert_close(drawn, expected, atol=1e-3, rtol=0)
 
 

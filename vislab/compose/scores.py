@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,17 +11,35 @@ from torch import Tensor
 from vislab.compose.terms import Term, region_mask, require_terms
 from vislab.errors import require
 from vislab.models import Sampling, Terms
-from vislab.models.sampling.composition import added
-from vislab.models.sampling.solver import CORRECTOR_STEP, Corrector, solve
+from vislab.models.sampling.composition import add_up
+from vislab.models.sampling.solver import CORRECTOR_STEP, solve
 
 
-def _predict(
-    model: Any, conditional: bool, dtype: torch.dtype, condition: Tensor, x: Tensor, time: Tensor
-) -> Tensor:
-    output = model(x.to(dtype), time, *([condition] if conditional else []))
-    predicted = getattr(output, "sample", output)  # as the models of diffusers wrap it
-    require(predicted.shape == x.shape, f"A denoiser gave {tuple(predicted.shape)} for {tuple(x.shape)}.")
-    return predicted
+@dataclass(frozen=True)
+class _Network:
+    """A user's denoiser, with the shape and dtype of its condition. Terms with equal ones share a batch."""
+
+    model: Any
+    condition_type: tuple[torch.Size, torch.dtype] | None
+
+    def __call__(self, condition: Tensor, x_t: Tensor, timestep: Tensor) -> Tensor:
+        output = self.model(x_t, timestep, condition) if self.condition_type else self.model(x_t, timestep)
+        predicted = getattr(output, "sample", output)  # as the models of diffusers wrap it
+        shapes = f"{tuple(predicted.shape)} for {tuple(x_t.shape)}"
+        require(predicted.shape == x_t.shape, f"A denoiser gave {shapes}.")
+        return predicted
+
+
+def _network_and_condition(term: Term, batch: int) -> tuple[_Network, Tensor]:
+    condition = term.condition
+    if condition is None:
+        return _Network(term.model, None), torch.zeros(batch)
+    require(
+        isinstance(condition, Tensor) and condition.shape[:1] in ((1,), (batch,)),
+        f"A denoiser's condition is None, or a tensor with 1 or {batch} rows.",
+    )
+    shape = condition.shape[1:]
+    return _Network(term.model, (shape, condition.dtype)), condition.expand(batch, *shape)
 
 
 @torch.no_grad()
@@ -46,32 +64,25 @@ def compose_scores(
     require_terms(terms, base)
     require(base is not None, "compose_scores needs a base.")
     Sampling(steps, corrector=corrector, corrector_step=corrector_step if corrector else None)  # validates
-    conditions = []
-    for term in (base, *terms):
-        conditional = term.condition is not None
-        rows = term.condition if conditional else noise.new_zeros(1)
-        require(
-            isinstance(rows, Tensor) and rows.shape[:1] in ((1,), noise.shape[:1]),
-            f"A denoiser's condition is None, or a tensor with 1 or {len(noise)} rows.",
-        )
-        batchable = (term.model, conditional, rows.shape[1:], rows.dtype)
-        conditions.append((batchable, rows.expand(len(noise), *rows.shape[1:])))
+    conditions = [_network_and_condition(term, len(noise)) for term in (base, *terms)]
     weights = [
         term.weight if term.region is None else term.weight * region_mask(term.region, noise.shape).to(noise)
         for term in terms
     ]
-    parts = [
-        partial(group.predict, partial(_predict, model, conditional, noise.dtype), group.conditions)
-        for (model, conditional, *_), group in Terms.by_model(conditions, weights).items()
-    ]
+    groups = Terms.by_model(conditions, weights).items()
 
-    def normal() -> Tensor:
-        return torch.randn(noise.shape, generator=generator, device=(generator or noise).device).to(noise)
+    def denoise(x_t: Tensor, timestep: Tensor) -> Tensor:
+        x_t = x_t.to(noise.dtype)
+        return add_up(group.predict(network, group.conditions, x_t, timestep) for network, group in groups)
+
+    def randn_like(x_t: Tensor) -> Tensor:
+        return torch.randn(x_t.shape, generator=generator, device=(generator or noise).device).to(noise)
 
     scheduler.set_timesteps(steps)
-    stochastic = "generator" in inspect.signature(scheduler.step).parameters
-    stepping: dict[str, Any] = {"generator": generator} if stochastic else {}
-    start = noise.float() * getattr(scheduler, "init_noise_sigma", 1)
-    samples = solve(added(parts), scheduler, start, Corrector(corrector, corrector_step, normal), **stepping)
+    settings: dict[str, Any] = {"corrector": corrector, "corrector_step": corrector_step}
+    if "generator" in inspect.signature(scheduler.step).parameters:
+        settings["generator"] = generator
+    x_1 = noise.float() * getattr(scheduler, "init_noise_sigma", 1)
+    samples = solve(denoise, scheduler, x_1, randn_like=randn_like, **settings)
     require(samples.isfinite().all(), "A sample is not finite. Lower the weights or the corrector's step.")
     return samples.to(noise.dtype)

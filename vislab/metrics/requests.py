@@ -12,7 +12,7 @@ from vislab.errors import require
 from vislab.metrics.judges.detector import Detector
 from vislab.metrics.scores import classes_of
 from vislab.models.conditioning import Condition, Conditioning
-from vislab.models.sampling.inputs import Noise
+from vislab.models.noise import Noise
 from vislab.progress import slices
 from vislab.runtime import derive_seed, seeded
 from vislab.splits import Split

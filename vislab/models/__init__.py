@@ -9,6 +9,7 @@ from vislab.models.heads.codes import Distance, SoftCategorical
 from vislab.models.heads.continuous import Mixture, TokenDiffusion
 from vislab.models.heads.lattice import Bitwise, Ordinal, PerDimension
 from vislab.models.local import LocalBackbone
+from vislab.models.noise import Noise
 from vislab.models.objectives.base import Objective
 from vislab.models.objectives.causal import Causal
 from vislab.models.objectives.coind import CoInD
@@ -16,7 +17,7 @@ from vislab.models.objectives.denoising import Denoising
 from vislab.models.objectives.jepa import Jepa
 from vislab.models.objectives.masked import Masked
 from vislab.models.sampling.composition import Terms
-from vislab.models.sampling.inputs import Noise, Sampling
+from vislab.models.sampling.settings import Sampling
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 __all__ = [

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from vislab.config.specs import Configurable
 from vislab.errors import require, require_known, require_positive
-from vislab.models.sampling.inputs import Noise
+from vislab.models.noise import Noise
 from vislab.runtime import send
 from vislab.splits import FactorSpace
 

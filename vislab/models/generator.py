@@ -12,7 +12,7 @@ from vislab.models.backbone import Backbone
 from vislab.models.conditioning import Condition, Conditioning
 from vislab.models.objectives.base import Objective
 from vislab.models.sampling.composition import Terms
-from vislab.models.sampling.inputs import Sampling
+from vislab.models.sampling.settings import Sampling
 from vislab.runtime import send
 from vislab.splits import FactorSpace
 from vislab.tokenizers.base import Tokens, TokenSpace

@@ -2,15 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vislab.config.specs import Configurable
 from vislab.models.backbone import zero_linear
+from vislab.models.noise import Noise
 from vislab.models.sampling.composition import Terms
-from vislab.models.sampling.inputs import Noise
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 
@@ -64,7 +63,10 @@ class Composable(Head):
     def sample(
         self, hidden: Tensor, terms: Terms, noise: Noise, temperature: float
     ) -> tuple[Tensor, Tensor | None]:
-        return self.draw(partial(terms.predict, self.predict, hidden), hidden.shape[1], noise, temperature)
+        def predict(*inputs: Tensor) -> Tensor:
+            return terms.predict(self.predict, hidden, *inputs)
+
+        return self.draw(predict, hidden.shape[1], noise, temperature)
 
 
 class Categorical(Composable):

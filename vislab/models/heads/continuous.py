@@ -12,8 +12,8 @@ from vislab.errors import require_positive
 from vislab.models.backbone import modulate, zero_linear
 from vislab.models.diffusion import Diffusion, Prediction, TimeEmbedding
 from vislab.models.heads.base import Composable, Head
+from vislab.models.noise import Noise
 from vislab.models.sampling.composition import Terms
-from vislab.models.sampling.inputs import Noise
 from vislab.runtime import autocast
 from vislab.tokenizers.base import Tokens, TokenSpace
 
@@ -92,25 +92,24 @@ class TokenDiffusion(Composable):
         )
         self.out = zero_linear(width, space.dim)
 
-    def denoise(self, hidden: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
-        """The prediction for noisy tokens (batch, n, dim) at times (batch,)."""
-        adaln_input = F.silu(hidden + self.time(time)[:, None])
+    def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
+        """Denoise. The inputs are noisy tokens x_t (batch, n, dim), and their timesteps (batch,)."""
+        x_t, timestep = inputs
+        adaln_input = F.silu(hidden + self.time(timestep)[:, None])
         modulations = self.modulation(adaln_input).chunk(self.depth, dim=-1)
-        x = self.embed(noisy) + hidden
+        h = self.embed(x_t) + hidden
         for block, modulation in zip(self.blocks, modulations, strict=True):
             shift, scale, gate = modulation.chunk(3, dim=-1)
-            x = x + gate * block(modulate(x, shift, scale))
-        return self.out(x)
+            h = h + gate * block(modulate(h, shift, scale))
+        return self.out(h)
 
     def loss(self, hidden: Tensor, target: Tokens) -> Tensor:
         hidden = torch.cat([hidden[:, None]] * self.repeats)
-        vectors = torch.cat([target.vectors[:, None]] * self.repeats)
-        return self.diffusion.loss(partial(self.denoise, hidden), vectors)
-
-    def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
-        return self.denoise(hidden, *inputs)
+        x = torch.cat([target.vectors[:, None]] * self.repeats)
+        return self.diffusion.loss(partial(self.predict, hidden), x)
 
     def draw(
         self, predict: Callable[..., Tensor], n: int, noise: Noise, temperature: float
     ) -> tuple[Tensor, None]:
-        return self.diffusion.sample(predict, temperature * noise.normal(n, self.dim), self.steps), None
+        x_1 = temperature * noise.normal(n, self.dim)
+        return self.diffusion.sample(predict, x_1, self.steps), None

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 from vislab.errors import VislabError, require, require_positive
 from vislab.models.backbone import zero_linear
 from vislab.models.heads.base import Composable
+from vislab.models.noise import Noise
 from vislab.models.sampling.composition import NEVER
-from vislab.models.sampling.inputs import Noise
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vislab.models.heads.base import Composable
-from vislab.models.sampling.inputs import Noise
+from vislab.models.noise import Noise
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 Reads = Literal["ids", "vectors"]

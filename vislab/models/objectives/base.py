@@ -10,9 +10,10 @@ from vislab.config.specs import Configurable
 from vislab.errors import VislabError
 from vislab.models.backbone import Backbone
 from vislab.models.conditioning import Conditioning
+from vislab.models.noise import Noise
 from vislab.models.sampling.composition import Terms
 from vislab.models.sampling.experts import Expert
-from vislab.models.sampling.inputs import Noise, Sampling
+from vislab.models.sampling.settings import Sampling
 from vislab.splits import FactorSpace
 from vislab.tokenizers.base import Tokens, TokenSpace
 

@@ -9,10 +9,11 @@ from vislab.errors import require
 from vislab.models.attention import KVCache
 from vislab.models.backbone import Backbone
 from vislab.models.heads.base import Head
+from vislab.models.noise import Noise
 from vislab.models.objectives.base import Teacher
 from vislab.models.objectives.sequence import Reads, TokenObjective
 from vislab.models.sampling.experts import Expert
-from vislab.models.sampling.inputs import Noise, Sampling
+from vislab.models.sampling.settings import Sampling
 from vislab.runtime import true_positions
 from vislab.tokenizers.base import Tokens, TokenSpace
 

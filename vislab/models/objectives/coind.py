@@ -50,15 +50,16 @@ class CoInD(Denoising):
         return {"loss": losses["loss"] + self.weight * gap, "denoising": losses["loss"], "independence": gap}
 
     def independence_loss(self, backbone: Backbone, tokens: Tokens, whole: Tensor, null: Tensor) -> Tensor:
-        """One random factor of each image against the rest. The embedded conditions are
-        (batch, factors, width)."""
-        rank = send(torch.rand(whole.shape[:2]).argsort(1), whole.device)[..., None]
-        conditions = [whole.where(rank == 0, null), whole.where(rank > 0, null), whole]
-        noise_level = self.diffusion.noise_levels(tokens.vectors)
-        noisy, time = self.diffusion.add_noise(tokens.vectors, torch.randn_like(tokens.vectors), noise_level)
-        predicted = self.denoise(
-            backbone, torch.cat([*conditions, null]), noisy.repeat(4, 1, 1), time.repeat(4)
-        )
-        given_one, given_rest, given_all, given_none = predicted.float().chunk(4)
-        gap = given_one + given_rest - given_all - given_none
-        return self.diffusion.weighted(gap, noise_level).square().mean()
+        """Return the squared gap, from the embedded conditions (batch, factors, width) of all and of none."""
+        # Choose the factor a of each image at random.
+        is_a = send(torch.rand(whole.shape[:2]).argsort(1), whole.device)[..., None] == 0
+        conditions = torch.cat([whole.where(is_a, null), whole.where(~is_a, null), whole, null])
+
+        # Noise each image once, and denoise it under its four conditions.
+        x, path = tokens.vectors, self.diffusion.path
+        t = path.random_t(x)
+        x_t = path.sample(x, torch.randn_like(x), t)
+        predicted = self.denoise(backbone, conditions, x_t.repeat(4, 1, 1), path.timestep(t).repeat(4))
+
+        s_a, s_b, s_ab, s_null = predicted.float().chunk(4)
+        return self.diffusion.loss_of(s_a + s_b - s_ab - s_null, t)

@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from vislab.errors import require
 from vislab.models.backbone import Backbone, zero_linear
 from vislab.models.diffusion import Diffusion, Prediction, TimeEmbedding
+from vislab.models.noise import Noise
 from vislab.models.objectives.base import ComposableObjective, Teacher
-from vislab.models.sampling.experts import Expert, composed
-from vislab.models.sampling.inputs import Noise, Sampling
-from vislab.models.sampling.solver import CORRECTOR_STEP, Ancestral, Corrector
+from vislab.models.sampling.composition import add_up
+from vislab.models.sampling.experts import Expert
+from vislab.models.sampling.settings import Sampling
+from vislab.models.sampling.solver import CORRECTOR_STEP
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 
@@ -32,28 +34,36 @@ class Denoising(ComposableObjective):
         self.time = TimeEmbedding(backbone.width)
         self.out = zero_linear(backbone.width, space.dim)
 
-    def denoise(self, backbone: Backbone, condition: Tensor, noisy: Tensor, time: Tensor) -> Tensor:
-        return self.out(backbone(self.embed(noisy), condition, self.time(time)))
+    def denoise(self, backbone: Backbone, condition: Tensor, x_t: Tensor, timestep: Tensor) -> Tensor:
+        return self.out(backbone(self.embed(x_t), condition, self.time(timestep)))
 
     def loss(
         self, backbone: Backbone, tokens: Tokens, condition: Tensor, teacher: Teacher
     ) -> dict[str, Tensor]:
-        return {"loss": self.diffusion.loss(partial(self.denoise, backbone, condition), tokens.vectors)}
+        denoise = partial(self.denoise, backbone, condition)
+        return {"loss": self.diffusion.loss(denoise, tokens.vectors)}
 
     def loss_at(
         self, backbone: Backbone, tokens: Tokens, condition: Tensor, level: float, noise: Noise
     ) -> Tensor:
         denoise = partial(self.denoise, backbone, condition)
-        noise_level = condition.new_full((len(noise),), level)
-        return self.diffusion.loss_at(denoise, tokens.vectors, noise.normal(*self.shape), noise_level)
+        eps = noise.normal(*self.shape)
+        t = condition.new_full((len(noise),), level)
+        return self.diffusion.loss_at(denoise, tokens.vectors, eps, t)
 
     def sample_together(self, experts: Sequence[Expert], noise: Noise, sampling: Sampling) -> Tensor:
-        normal = partial(noise.normal, *self.shape)
-        corrector = Corrector(sampling.corrector or 0, sampling.corrector_step or CORRECTOR_STEP, normal)
-        eta = 1 if sampling.eta is None else sampling.eta
-        ancestral = Ancestral(eta, normal) if eta else None
-        denoise = composed(experts, "denoise")
-        return self.diffusion.sample(denoise, normal(), sampling.steps, corrector, ancestral)
+        def denoise(x_t: Tensor, timestep: Tensor) -> Tensor:
+            return add_up(expert.denoise(x_t, timestep) for expert in experts)
+
+        return self.diffusion.sample(
+            denoise,
+            noise.normal(*self.shape),
+            sampling.steps,
+            eta=1 if sampling.eta is None else sampling.eta,
+            corrector=sampling.corrector or 0,
+            corrector_step=sampling.corrector_step or CORRECTOR_STEP,
+            randn_like=lambda _: noise.normal(*self.shape),
+        )
 
     def check(self, sampling: Sampling) -> None:
         self.diffusion.check(sampling.steps)

@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from vislab.models.backbone import Backbone
 from vislab.models.heads.base import Head
+from vislab.models.noise import Noise
 from vislab.models.objectives.base import Teacher
 from vislab.models.objectives.jepa import Jepa
 from vislab.models.objectives.sequence import Reads, TokenObjective
 from vislab.models.sampling.experts import Expert
-from vislab.models.sampling.inputs import Noise, Sampling
+from vislab.models.sampling.settings import Sampling
 from vislab.runtime import send, true_positions
 from vislab.tokenizers.base import Tokens, TokenSpace
 
@@ -112,17 +113,22 @@ class Masked(TokenObjective):
         remaining = noise.uniform(length).argsort(1)  # the positions still masked, in random order
         counts = commit_counts(length, sampling.steps or DEFAULT_STEPS)
         for step, count in enumerate(counts, start=1):
+            # Predict the tokens that this step may commit.
             masked = torch.zeros(batch, length, dtype=torch.bool, device=noise.device)
             masked.scatter_(1, remaining, True)
             candidates = remaining if by_confidence else remaining[:, :count]
             hidden = [_hidden_at(candidates, expert, tokens, masked) for expert in experts]
             sampled, log_p = self.sample_head(experts, hidden, candidates, noise, sampling.temperature)
+
+            # Put the most confident first: by log p + order_noise * (1 - progress) * Gumbel noise.
             if by_confidence:
                 assert log_p is not None
                 jitter = sampling.order_noise * (1 - step / len(counts)) * noise.gumbel(remaining.shape[1])
                 rank = (log_p + jitter).argsort(dim=1, descending=True, stable=True)  # by rank, for ties
                 remaining = remaining[rows, rank]
                 sampled = sampled[rows, rank[:, :count]]
+
+            # Commit the first `count` of them.
             committed, remaining = remaining[:, :count], remaining[:, count:]
             new = self.space.complete(sampled)
             tokens.vectors[rows, committed] = new.vectors

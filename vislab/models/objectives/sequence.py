@@ -1,7 +1,6 @@
 """What masked and causal models share: a token head, and a way to read tokens."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from torch import Tensor, nn
 
@@ -9,10 +8,11 @@ from vislab.errors import require
 from vislab.models.backbone import Backbone
 from vislab.models.heads.base import Categorical, Composable, Head
 from vislab.models.heads.product_codes import Chain, Reads, SummedEmbedding
+from vislab.models.noise import Noise
 from vislab.models.objectives.base import ComposableObjective
-from vislab.models.sampling.composition import added
+from vislab.models.sampling.composition import add_up
 from vislab.models.sampling.experts import Expert
-from vislab.models.sampling.inputs import Noise, Sampling
+from vislab.models.sampling.settings import Sampling
 from vislab.tokenizers.base import Tokens, TokenSpace
 
 
@@ -51,15 +51,16 @@ class TokenObjective(ComposableObjective):
         noise: Noise,
         temperature: float,
     ) -> tuple[Tensor, Tensor | None]:
-        """The tokens at `positions` (batch, n) and their log probabilities, from each model's `hidden`."""
+        """Draw the tokens at `positions` (batch, n), with log probabilities, from each model's `hidden`."""
         if len(experts) == 1:
             return self.head.sample(hidden[0], experts[0].terms.at(positions), noise, temperature)
         assert isinstance(self.head, Composable)
-        parts = [
-            partial(expert.terms.at(positions).predict, expert.objective.head.predict, vectors)
-            for expert, vectors in zip(experts, hidden, strict=True)
-        ]
-        return self.head.draw(added(parts), positions.shape[1], noise, temperature)
+
+        def predict(*inputs: Tensor) -> Tensor:
+            pairs = zip(experts, hidden, strict=True)
+            return add_up(expert.predict(vectors, positions, *inputs) for expert, vectors in pairs)
+
+        return self.head.draw(predict, positions.shape[1], noise, temperature)
 
     def check(self, sampling: Sampling) -> None:
         name = self.head.name

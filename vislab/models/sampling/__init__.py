@@ -1,1 +1,1 @@
-"""What every objective samples with: settings, noise, guidance, composition and the diffusion solver."""
+"""What every objective samples with: settings, guidance, composition and the diffusion solver."""

@@ -1,9 +1,13 @@
-"""The one rule behind guidance and composition: base + sum(w * (expert - base)), for scores and for logits.
+"""The one rule behind guidance and composition, for scores and for logits:
 
-It is computed as (1 - sum(w)) * base + sum(w * expert), so that a zero coefficient costs nothing.
+    composed = base + sum_i w_i * (expert_i - base)
+             = (1 - sum_i w_i) * base + sum_i w_i * expert_i
+
+It is computed in the second form, in which a term whose coefficient is zero needs no pass.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -16,22 +20,27 @@ NEVER = -1e4  # the logit of a zero probability; finite, so that terms can be su
 
 
 def coefficients(weights: Sequence[Weight]) -> dict[int, Weight]:
-    """The non-zero coefficients by index: 0 is the base, and the experts count from 1."""
+    """Return the non-zero coefficients by index: 0 is the base, and the experts count from 1."""
     indexed = enumerate([1 - sum(weights), *weights])
     return {index: weight for index, weight in indexed if torch.as_tensor(weight).abs().max() > 1e-7}
 
 
 def mix(coefficients: Sequence[Weight], predictions: Sequence[Tensor]) -> Tensor:
-    """The sum of each prediction times its coefficient, in float32."""
+    """Return sum_i c_i * prediction_i, in float32."""
     first, *others = coefficients
     if not others and not isinstance(first, Tensor) and first == 1:
         return predictions[0].float()
     parts = []
-    for weight, part in zip(coefficients, predictions, strict=True):
-        if isinstance(weight, Tensor):
-            weight = weight[(..., *[None] * (part.ndim - weight.ndim))]
-        parts.append(weight * part.float().nan_to_num(torch.nan, torch.inf, NEVER))
+    for c, prediction in zip(coefficients, predictions, strict=True):
+        if isinstance(c, Tensor):  # it broadcasts over the prediction's last axes
+            c = c[(..., *[None] * (prediction.ndim - c.ndim))]
+        parts.append(c * prediction.float().nan_to_num(nan=torch.nan, posinf=torch.inf, neginf=NEVER))
     return torch.stack(parts).sum(0)
+
+
+def add_up(predictions: Iterable[Tensor]) -> Tensor:
+    """Sum the predictions of separate models, each of which has mixed its own terms."""
+    return reduce(torch.add, predictions)
 
 
 class Terms(NamedTuple):
@@ -43,6 +52,7 @@ class Terms(NamedTuple):
 
     @classmethod
     def compose(cls, base: Tensor, experts: Sequence[tuple[Weight, Tensor]]) -> "Terms":
+        """Make the terms of one model from its base's condition, and each expert's weight and condition."""
         conditions = [(None, base), *((None, condition) for _, condition in experts)]
         return cls.by_model(conditions, [weight for weight, _ in experts])[None]
 
@@ -50,7 +60,7 @@ class Terms(NamedTuple):
     def by_model(
         cls, conditions: Sequence[tuple[Model, Tensor]], weights: Sequence[Weight]
     ) -> dict[Model, "Terms"]:
-        """The terms, grouped by model. The first condition is the base's. The groups' predictions add up."""
+        """Group the terms by model. The first condition is the base's, and each other one has a weight."""
         grouped: dict[Model, list[tuple[Weight, Tensor]]] = {}
         for index, coefficient in coefficients(weights).items():
             model, condition = conditions[index]
@@ -62,23 +72,18 @@ class Terms(NamedTuple):
         return terms
 
     def at(self, positions: Tensor) -> "Terms":
-        """The terms for predictions at these token positions (batch, n) only."""
+        """Return the terms for predictions at these token positions (batch, n) only."""
         cut = [weight[0, positions] if isinstance(weight, Tensor) else weight for weight in self.coefficients]
         return self._replace(coefficients=tuple(cut))
 
     def spread(self, x: Tensor) -> Tensor:
-        """A copy of the batch for each term."""
+        """Repeat a batch, once for each term."""
         return x if len(self.coefficients) == 1 else torch.cat([x] * len(self.coefficients))
 
     def mix(self, predictions: Tensor) -> Tensor:
-        """One batch from the predictions of all terms."""
+        """Mix the predictions of all terms, (terms * batch, ...), into one batch."""
         return mix(self.coefficients, predictions.chunk(len(self.coefficients)))
 
     def predict(self, function: Callable[..., Tensor], given: Tensor, *inputs: Tensor) -> Tensor:
         """Mix `function(given, *inputs)`, where only `given` differs from term to term."""
         return self.mix(function(given, *map(self.spread, inputs)))
-
-
-def added(parts: Sequence[Callable[..., Tensor]]) -> Callable[..., Tensor]:
-    """One prediction from the parts that several models give."""
-    return lambda *inputs: sum((part(*inputs) for part in parts[1:]), parts[0](*inputs))

@@ -1,13 +1,11 @@
 """Several models that sample together. Each mixes its own terms, and their results are added."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from vislab.models.backbone import Backbone
-from vislab.models.sampling.composition import Terms, added
+from vislab.models.sampling.composition import Terms
 
 
 class Expert(NamedTuple):
@@ -18,14 +16,14 @@ class Expert(NamedTuple):
     terms: Terms
 
     def hidden(self, inputs: Tensor, **keywords: Any) -> Tensor:
-        """The backbone's output for one batch of embedded tokens, under each of the terms' conditions."""
+        """Return the backbone's output for a batch of embedded tokens, under each term's condition."""
         return self.backbone(self.terms.spread(inputs), self.terms.conditions, **keywords)
 
+    def denoise(self, x_t: Tensor, timestep: Tensor) -> Tensor:
+        """Return a denoising model's prediction, mixed over its terms."""
+        x_t, timestep = self.terms.spread(x_t), self.terms.spread(timestep)
+        return self.terms.mix(self.objective.denoise(self.backbone, self.terms.conditions, x_t, timestep))
 
-def composed(experts: Sequence[Expert], method: str) -> Callable[..., Tensor]:
-    """A function of `inputs` that composes the experts' `objective.method(backbone, condition, *inputs)`."""
-    parts = [
-        partial(terms.predict, partial(getattr(objective, method), backbone), terms.conditions)
-        for objective, backbone, terms in experts
-    ]
-    return added(parts)
+    def predict(self, hidden: Tensor, positions: Tensor, *inputs: Tensor) -> Tensor:
+        """Return a token head's prediction from the hidden vectors at these positions, mixed likewise."""
+        return self.terms.at(positions).predict(self.objective.head.predict, hidden, *inputs)

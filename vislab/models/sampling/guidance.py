@@ -1,38 +1,45 @@
-"""Two ways to press a request further from its neighbours. Neither needs a null condition in training."""
+"""Two kinds of guidance away from cells that differ in one factor. Neither needs a null condition."""
 
 import torch
 from torch import Tensor
 
 from vislab.models.conditioning import Condition, Conditioning
+from vislab.models.noise import Noise
 from vislab.models.sampling.composition import Terms
-from vislab.models.sampling.inputs import Noise
 
 
 def overprompted(conditioner: Conditioning, condition: Condition, amount: float) -> Condition:
-    """Exact values, each moved by `amount` times the step from the other classes' mean to its class's."""
+    """Move each factor's exact values v, such as a colour's RGB, away from the other classes:
+
+    v + amount * (mean of its own class - mean of the other classes)
+    """
     moved = []
-    for factor, classes, exact in conditioner.by_factor(condition):
+    for factor, classes, v in conditioner.by_factor(condition):
         if factor.numbers and factor.classes > 1:
-            means = factor.bank.mean(1)
-            others = (means.sum(0) - means) / (factor.classes - 1)
-            exact = exact + amount * (means - others)[classes]
-        moved.append(exact)
+            own_mean = factor.bank.mean(1)
+            others_mean = (own_mean.sum(0) - own_mean) / (factor.classes - 1)
+            v = v + amount * (own_mean - others_mean)[classes]
+        moved.append(v)
     return Condition(condition.classes, torch.cat(moved, dim=1))
 
 
 def contrasted(
-    conditioner: Conditioning, terms: Terms, condition: Condition, weight: float, noise: Noise
+    conditioner: Conditioning, terms: Terms, condition: Condition, w: float, noise: Noise
 ) -> Terms:
-    """`terms`, plus `weight * (request - request with another value of the factor)` for each factor.
+    """Add sum_f w * (request - contrast_f) to `terms`, of which the last must be the request.
 
-    Each sample draws its other values at random. The last of `terms` must be the request.
+    contrast_f is the request with another value of factor f, which each sample draws at random.
     """
+    # Draw another value of every factor.
     counts = condition.classes.new_tensor([factor.classes for factor, *_ in conditioner.by_factor(condition)])
     shifts = 1 + (noise.uniform(len(counts)) * (counts - 1)).long()
     others = conditioner(conditioner.sample_values((condition.classes + shifts) % counts, noise))
-    requested = conditioner(condition)
-    axes: Tensor = torch.eye(len(counts), dtype=torch.bool, device=counts.device)
-    contrasts = [others.where(axis[:, None], requested) for axis in axes[conditioner.shown & (counts > 1)]]
+
+    # Put it into the request, one factor at a time.
+    request = conditioner(condition)
+    one_hot: Tensor = torch.eye(len(counts), dtype=torch.bool, device=counts.device)
+    contrasts = [others.where(f[:, None], request) for f in one_hot[conditioner.shown & (counts > 1)]]
+
     *first, last = terms.coefficients
-    coefficients = (*first, last + weight * len(contrasts), *[-weight] * len(contrasts))
+    coefficients = (*first, last + w * len(contrasts), *[-w] * len(contrasts))
     return Terms(coefficients, torch.cat([terms.conditions, *contrasts]))

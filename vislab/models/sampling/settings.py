@@ -1,18 +1,13 @@
-"""What a sampler is given: its settings and its random numbers."""
+"""The settings of a sampler."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Literal
 
-import torch
-from torch import Tensor
-
 from vislab.errors import require, require_known, require_positive
 from vislab.limits import check_limit
-from vislab.runtime import send
-from vislab.tokenizers.base import NOT_FINITE
 
 
 @dataclass
@@ -94,39 +89,3 @@ class Sampling:
             is_off = name == "eta" and not self.eta
             accepted = name in (*names, "options") or getattr(self, name) == default or is_off
             require(accepted, f"This objective takes no sampling.{name}.")
-
-
-class Noise:
-    """One random stream per sample, so that its draws depend neither on its batch nor on the device.
-
-    Each method returns a tensor of shape (samples, *shape).
-    """
-
-    def __init__(self, seeds: Iterable[int], device: torch.device | str = "cpu") -> None:
-        self.streams = [torch.Generator().manual_seed(seed) for seed in seeds]
-        self.device = torch.device(device)
-
-    def __len__(self) -> int:
-        return len(self.streams)
-
-    def normal(self, *shape: int) -> Tensor:
-        """Standard normal numbers."""
-        return self._draw(torch.randn, shape)
-
-    def uniform(self, *shape: int) -> Tensor:
-        """Uniform numbers from 0 to 1."""
-        return self._draw(torch.rand, shape)
-
-    def gumbel(self, *shape: int) -> Tensor:
-        return -(-self.uniform(*shape).clamp_min(1e-20).log()).log()
-
-    def choice(self, logits: Tensor) -> Tensor:
-        """Draw from the last axis of logits (samples, ..., classes), with one uniform number a draw."""
-        cumulative = logits.float().softmax(-1).cumsum(-1)
-        target = self.uniform(*logits.shape[1:-1], 1) * cumulative[..., -1:]
-        require(cumulative[..., -1].isfinite().all(), NOT_FINITE)  # after the draws, since it waits for a GPU
-        return torch.searchsorted(cumulative, target, right=True)[..., 0].clamp_max(logits.shape[-1] - 1)
-
-    def _draw(self, function: Callable[..., Tensor], shape: tuple[int, ...]) -> Tensor:
-        """The host draws while a GPU still works on the pass before."""
-        return send(torch.stack([function(shape, generator=stream) for stream in self.streams]), self.device)
