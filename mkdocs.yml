@@ -36,6 +36,7 @@ plugins:
             show_root_full_path: false
             show_source: false
             show_bases: false
+            show_labels: false
             show_if_no_docstring: true
             inherited_members: true
             separate_signature: true
@@ -74,7 +75,7 @@ nav:
       - docs/reference/judges.md
       - docs/reference/formats.md
       - docs/reference/devices.md
-  - Python API: [docs/reference/api.md]
+  - Python API: [Overview: docs/reference/api.md]
   - Models: [models/README.md]
   - Datasets: [datasets/README.md]
   - Project:

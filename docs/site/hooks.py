@@ -11,7 +11,7 @@ import runpy
 from collections.abc import Iterator
 from pathlib import Path
 
-import yaml
+import griffe
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
@@ -40,18 +40,23 @@ def api_path(package: str) -> str:
     return f"docs/reference/api/{package}.md"
 
 
-def api_page(package: str) -> str:
-    """Give mkdocstrings each public name, and of a class its public members."""
+def api_page(package: str, modules: griffe.ModulesCollection) -> str:
+    """Give mkdocstrings each public name, and of a class its public methods and documented attributes."""
     names = NAMES[package].split()
-    lines = [f"---\ntitle: {package}\n---\n# `{package}`\n"]
+    entries = [f"---\ntitle: {package}\n---\n# `{package}`\n"]
     for name in dict.fromkeys(name.partition(".")[0] for name in names):
-        members = [member.partition(".")[2] for member in names if member.startswith(f"{name}.")]
-        # A class that is listed only through its members has no public constructor.
-        options = {"members": members, "merge_init_into_class": name in names}
-        lines.append(
-            f"::: {package}.{name}\n    options: {yaml.dump(options, default_flow_style=True, width=9999)}"
-        )
-    return "\n".join(lines)
+        methods = [listed.partition(".")[2] for listed in names if listed.startswith(f"{name}.")]
+        attributes = [
+            member.name
+            for member in modules[f"{package}.{name}"].members.values()
+            if member.is_attribute and member.docstring and not member.name.startswith("_")
+            if "property" not in member.labels
+        ]
+        users_make_it = name in names  # otherwise its constructor and attributes are internal
+        members = attributes + methods if users_make_it else methods
+        options = {"members": members, "merge_init_into_class": users_make_it}
+        entries.append(f"::: {package}.{name}\n    options: {json.dumps(options)}\n")
+    return "\n".join(entries)
 
 
 def notebook_cells(path: Path) -> Iterator[str]:
@@ -114,8 +119,9 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
             files.remove(file)
     for asset in found("docs/site/assets/*"):
         add(asset)
+    modules = griffe.load("vislab", search_paths=[ROOT]).modules_collection
     for package in NAMES:
-        add(api_path(package), api_page(package))
+        add(api_path(package), api_page(package, modules))
     unread = [add(page) for page in found("*.md", "docs/**/*.md", "models/*.md", "datasets/**/*.md")]
     while unread:
         file = unread.pop()
@@ -143,3 +149,8 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
         for package in NAMES:
             markdown = markdown.replace(f"`{package}`", f"[`{package}`](api/{package}.md)")
     return markdown
+
+
+def on_page_content(html: str, **_: object) -> str:
+    """Docstrings name the steering token <and>, which a browser would take for a tag."""
+    return html.replace("<and>", "&lt;and&gt;")

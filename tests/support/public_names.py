@@ -20,15 +20,15 @@ NAMES = {
         Sampling Sampling.accept_only
         Objective Objective.build Objective.loss Objective.sample Objective.loss_at Objective.check
         Objective.check_conditioning Objective.regularise
-        Head.build Head.loss Head.sample
+        Head Head.build Head.loss Head.sample
         Backbone Backbone.make_block Backbone.build Backbone.forward LocalBackbone Site
         Conditioning Conditioning.make_embedding Conditioning.forward Coordinates
         Noise Noise.normal Noise.uniform Noise.choice Terms Terms.spread Terms.mix
         Tokens TokenSpace TokenSpace.codes""",
     "vislab.tokenizers": """
         Patches Matte FSQ VQ VAE LocalFSQ PerChannel Posed Pixels Pretrained
-        Tokenizer.build Tokenizer.to_latents Tokenizer.from_latents Tokenizer.loss Tokenizer.codebook
-        Tokenizer.fit_statistics Tokenizer.fit_codebook""",
+        Tokenizer Tokenizer.build Tokenizer.to_latents Tokenizer.from_latents Tokenizer.loss
+        Tokenizer.codebook Tokenizer.fit_statistics Tokenizer.fit_codebook""",
     "vislab.training": """
         DataModule TrainGenerator TrainGenerator.load_from_checkpoint TrainTokenizer Optimizer Evaluation
         ScoreSamples""",
