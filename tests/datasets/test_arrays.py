@@ -80,6 +80,13 @@ def test_every_form_of_labels_gives_the_same_table(tmp_path, suffix, labels, opt
     assert numbers(source) == list(range(COUNT))
 
 
+def test_a_fraction_is_rounded_as_a_class_and_whole_as_an_exact_value(tmp_path):
+    path = write(tmp_path, x=IMAGES, shape=SHAPE, **{"shape.tilt": SIZE / 3})
+    table = Arrays(path, factors=["shape", "shape.tilt"]).table
+    assert table.space.factors["shape.tilt"] == ["0.0333333", "0.666667", "3.33333"]
+    assert table.exact["shape"]["tilt"].tolist() == (SIZE / 3).astype("f4").tolist()
+
+
 def test_a_held_out_cell_has_its_own_images(tmp_path):
     write(tmp_path, x=IMAGES, **COLUMNS)
     items = load_dataset("arrays", root=tmp_path, hold_out=["shape=cube,size=2"], levels=[1])
@@ -129,9 +136,9 @@ def spoilt(column, value):
         ({"shape": spoilt(SHAPE, " ")}, None, "row 5: shape is empty"),
         ({"shape": np.full(COUNT, "grün".encode("latin-1"))}, None, "not UTF-8"),
         ({"shape": spoilt("1", "01")}, None, "row 5: shape is 01 here and 1 on"),
-        ({"shape": SIZE * 1j}, None, "one number or text"),
-        ({"size.radius": spoilt(RADIUS, np.inf)}, None, "row 5: size.radius is inf"),
-        ({"size.radius": SHAPE}, None, "needs one number for each image"),
+        ({"shape": SIZE * 1j}, "factors=shape", "one number or text"),
+        ({"size.radius": spoilt(RADIUS, np.inf)}, None, "row 5: size.radius holds exact values, and 'inf'"),
+        ({"size.radius": SHAPE}, None, "'Cube' is not a finite number"),
         ({"Size": SIZE}, None, "2 columns named 'size'"),
         ({"y": np.zeros((COUNT, 2)), "z": np.zeros((COUNT, 2))}, None, "several matrices of labels: y, z"),
         ({"y": np.zeros((COUNT, 3))}, "names=a,b", "3 columns, but 2 names"),

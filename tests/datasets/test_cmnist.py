@@ -68,7 +68,7 @@ def test_the_forms_in_which_people_keep_the_files_give_one_dataset(tmp_path):
     [
         ("images", lambda content: content[:-1], "does not hold the 120 items"),
         ("images", lambda content: content + b"\0", "does not hold the 120 items"),
-        ("images", lambda content: content[:9], "cut short"),
+        ("images", lambda content: content[:9], "truncated"),
         ("images", lambda _: b"<html>", "not an IDX file"),
         ("images", lambda _: idx(np.zeros((COUNT, 32, 32))), r"shape \(32, 32\)"),
         ("images", lambda content: content[:4] + b"\xff" * 4 + content[8:], "past the limit"),

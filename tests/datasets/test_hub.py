@@ -282,7 +282,7 @@ def test_bad_shards_are_named(tmp_path, refused):
         assert message in refused(*inspect)
     write(tmp_path, path.name)
     assert "clips cannot be read" in refused(*inspect, "--option", "frames=2")
-    assert "holds the images" in refused(*inspect, "--columns", "file_name")
+    assert "holds the images" in refused(*inspect, "--columns", "image")
     path.write_bytes(path.read_bytes()[:-20])
     assert "train.parquet is truncated" in refused(*inspect)
     path.write_text("version https://git-lfs.github.com/spec/v1")

@@ -7,15 +7,12 @@ import threading
 from collections import Counter
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
 import torch
 from files import painted_number, scene_codes, write_h5
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.utils.data import DataLoader
 from torchvision import transforms
 
@@ -23,6 +20,7 @@ from vislab.datasets import load_dataset
 from vislab.datasets.builtin import shapes3d
 from vislab.datasets.render import shapes3d as render_shapes3d
 from vislab.errors import VislabError
+from vislab.io import array_files
 from vislab.splits import load_split
 from vislab.splits.builtin.shapes3d import COLUMNS, GRID
 
@@ -81,40 +79,35 @@ def test_any_columns_can_be_factors(file):
     assert len(items) == 640 - 20
 
 
-@pytest.mark.parametrize("limit", [shapes3d.SLAB_BYTES, 1000])
-def test_conversion_reads_each_chunk_once(file, monkeypatch, limit):
-    monkeypatch.setattr(shapes3d, "SLAB_ROWS", 200)
-    monkeypatch.setattr(shapes3d, "SLAB_BYTES", limit)
+def test_conversion_reads_each_chunk_once(file, monkeypatch):
+    monkeypatch.setattr(array_files, "SLAB_BYTES", 200 * 20 * 20 * 3)
     reads, read = Counter(), h5py.Dataset.__getitem__
 
     def counting(dataset, where):
         if dataset.name == "/images":
-            reads.update(tuple(side.start // size for side, size in zip(chunk, dataset.chunks, strict=True))
-                         for chunk in dataset.iter_chunks(where))  # fmt: skip
+            rows = range(len(dataset))[where]
+            reads.update({row // dataset.chunks[0] for row in rows})
         return read(dataset, where)
 
     monkeypatch.setattr(h5py.Dataset, "__getitem__", counting)
     for _ in range(2):
         items = load_dataset("shapes3d", root=file, image_size=20)
         assert [painted_number(image) for image, _ in items] == list(map(int, items.ids))
-    assert (len(reads), set(reads.values())) == (5 * 5 * 5 * 3, {1})
+    assert (len(reads), set(reads.values())) == (5, {1})
 
 
-@given(count=st.integers(1, 10**6), rows=st.sampled_from([1, 7, 1000, 15000]))
-def test_blocks_are_small_whatever_the_length(count, rows):
-    images = SimpleNamespace(shape=(count, 64, 64, 3), chunks=(rows, 4, 4, 1))
-    sizes = [math.prod(side.stop - side.start for side in block) for block in shapes3d.blocks(images)]
-    assert sum(sizes) == count * 64 * 64 * 3
-    assert max(sizes) <= shapes3d.SLAB_BYTES
+def test_a_huge_chunk_is_not_held_whole(file, monkeypatch):
+    monkeypatch.setattr(array_files, "CHUNKED_SLAB_BYTES", 100 * 20 * 20 * 3)
+    assert [len(slab) for slab in array_files.Hdf5(file).slabs("images")] == [100] * 6 + [40]
 
 
 def test_an_interrupted_conversion_is_not_trusted(file, monkeypatch):
-    def stopping(images):
-        yield (slice(0, 150), slice(0, 20), slice(0, 20), slice(0, 3))
+    def stopping(arrays, name):
+        yield arrays.read(name)[:150]
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(shapes3d, "track", lambda *_: stopping(None))
+        patch.setattr(array_files.Hdf5, "slabs", stopping)
         with pytest.raises(KeyboardInterrupt):
             load_dataset("shapes3d", root=file)
     items = load_dataset("shapes3d", root=file, image_size=20)
@@ -165,7 +158,7 @@ def damaged_chunk(path):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.unlink(), "vislab data download shapes3d"),
         (class_numbers, "not class numbers"),
-        (no_labels, "needs `labels`"),
+        (no_labels, "no array `labels`"),
         (damaged_chunk, "damaged"),
     ],
 )

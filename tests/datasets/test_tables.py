@@ -13,8 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vislab.datasets import Table
-from vislab.datasets.labelled.metadata import read_metadata
-from vislab.datasets.labelled.sheets import CsvSheet
+from vislab.datasets.labelled.folder import Folder
+from vislab.datasets.labelled.label_table import LabelTable
+from vislab.datasets.labelled.rules import Rules
+from vislab.datasets.labelled.table_files import BLOCK_ROWS, read_blocks
 from vislab.errors import VislabError
 from vislab.io.csv_files import CsvFile
 from vislab.io.text_files import read_text
@@ -33,8 +35,8 @@ def read(tmp_path):
         ]
         path = tmp_path / "metadata.csv"
         path.write_text("\n".join([";".join(["file_name", *columns]), *rows]), encoding=encoding)
-        sheet = CsvSheet(path, str)
-        return read_metadata([sheet], space=space)[0], [*filter(None, [sheet.encoding_warning])]
+        (block,) = read_blocks(path)
+        return Rules(space=space).read(LabelTable([block]))[0], [*filter(None, [block.caveat])]
 
     return run
 
@@ -93,14 +95,27 @@ def test_a_field_may_span_lines(tmp_path):
     assert list(CsvFile(path))[1:] == [(2, ("1", "two\nlines", "3")), (4, ("4", "5", "6"))]
 
 
-@pytest.mark.parametrize("row", ["0.png,red,1,1", "0.png,,1", "0.png,NA,1", "0.png,red,x", '0.png,"red,1'])
+@pytest.mark.parametrize(
+    "row", ["0.png,red,1,1", "0.png,,1", "0.png,NA,1", "0.png,red,x", '0.png,"red,1', "absent.png,red,1"]
+)
 def test_a_fault_is_named_before_the_rest_is_read(tmp_path, row):
-    rest = "".join(f"{number}.png,red,1\n" for number in range(1, 20_000))
-    (path := tmp_path / "metadata.csv").write_text(f"file_name,color,color.hue\n{row}\n{rest}")
-    looked_up = []
-    with pytest.raises(VislabError, match="line 2: "):
-        read_metadata([CsvSheet(path, lambda name: looked_up.append(name) or name)])
-    assert len(looked_up) <= 1
+    rest = "".join(f"{number}.png,red,1\n" for number in range(1, BLOCK_ROWS + 1))
+    (tmp_path / "metadata.csv").write_text(f"file_name,color,color.hue\n{row}\n{rest}too,many,fields,here\n")
+    with pytest.raises(VislabError, match=r"line 2: (?!the image 0\.png)"):
+        Folder(tmp_path)
+
+
+def test_a_table_of_several_blocks_is_read_as_one(tmp_path):
+    """In the first block alone, `person` has too many values to be a factor."""
+    people = np.arange(3 * BLOCK_ROWS) % BLOCK_ROWS
+    table = pd.DataFrame({"file_name": "a.png", "person": people.astype(str)})
+    table.to_csv(path := tmp_path / "metadata.csv", index=False)
+    first, *others = read_blocks(path)
+    Rules().check_start(LabelTable([first]))
+    assert Rules().read(LabelTable([first, *others]))[0].labels[:, 0].tolist() == people.tolist()
+    path.write_text(path.read_text() + "\na.png,07")
+    with pytest.raises(VislabError, match=f"line {len(people) + 3}: person is 07 here and 7 on line 9,"):
+        Rules().read(LabelTable(list(read_blocks(path))))
 
 
 # Classes

@@ -10,7 +10,7 @@ from PIL import Image
 
 from vislab.datasets.images import square
 from vislab.datasets.source import Rows, Stored, Table
-from vislab.errors import require
+from vislab.errors import listing, require
 from vislab.io.array_files import ArrayFile
 from vislab.io.cache import remembered
 from vislab.io.digests import file_digest, fingerprint
@@ -29,7 +29,11 @@ class ArrayImages(Stored):
     def __init__(self, file: ArrayFile, key: str, table: Table, rows: Rows) -> None:
         require(len(rows), f"{file.path} has no image of any cell of {table.space}.")
         self.file, self.key, self.table, self.rows = file, key, table, rows
-        digest = remembered([file.path], "sha256", lambda: file_digest(file.path))
+        self.identify(remembered([file.path], "sha256", lambda: file_digest(file.path)))
+
+    def identify(self, digest: str) -> None:
+        """Set `content` and `fingerprint`, from the digest of the file."""
+        key, table, rows = self.key, self.table, self.rows
         layout = (self.stored_size, self.stored_channels)
         self.content = fingerprint(type(self).__name__, digest, key, layout, rows.tolist())
         if self.resize != "crop" and not self.all_square:
@@ -71,6 +75,19 @@ def resized(images: NDArray[np.uint8], size: int, resize: str) -> NDArray[np.uin
     if images.shape[1:] == (size, size, 3):
         return images
     return np.stack([square(Image.fromarray(image), size, resize) for image in images])
+
+
+def square_bytes(file: ArrayFile, key: str, dataset: str, *channels: int) -> tuple[int, int]:
+    """Return the number and the side of the images in an array, which must be square and of bytes."""
+    images = file.header(key)
+    count, side, *_ = (*images.shape, 0, 0)
+    kinds = ["u1"] if channels else ["u1", "?"]
+    require(
+        side and images.shape == (count, side, side, *channels) and images.dtype in kinds,
+        f"{file.path} is not {dataset}: `{key}` must be bytes of shape "
+        f"({listing(['n', 64, 64, *channels])}), but is {images}.",
+    )
+    return count, side
 
 
 def chosen_space(

@@ -1,26 +1,24 @@
 """The arrays in an npz or HDF5 file, read whole or a slab of rows at a time. Nothing is unpickled."""
 
 import math
-import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.errors import VislabError, listing, one_line, require
-from vislab.io.files import PathLike, require_data
+from vislab.errors import listing, require
+from vislab.io.files import DAMAGE, PathLike, reading
 
 SUFFIXES = (".npz", ".h5", ".hdf5")
 SLAB_BYTES = 2**26  # read at once
 CHUNKED_SLAB_BYTES = 2**29  # the most that is read at once to inflate each HDF5 chunk only once
-DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, BadZipFile, TokenError, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,8 @@ class ArrayFile(ABC):
     """Holds no open file, so that it can be sent to a worker."""
 
     headers: dict[str, Header]
+    attributes: Sequence[str] = ()
+    """The names of the notes that the file has on itself."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -59,16 +59,14 @@ class ArrayFile(ABC):
         require(name in self.headers, f"{self.path} has no array `{name}`. It holds {self.contents()}.")
         return self.headers[name]
 
-    @contextmanager
-    def naming_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except VislabError:
-            raise
-        except DAMAGE as error:
-            raise VislabError(
-                f"{self.path} is truncated, damaged or no npz or HDF5 file ({one_line(error)}). Get it again."
-            ) from None
+    def read_matrix(self, name: str, images: str, width: int) -> NDArray[Any]:
+        """Read an array that must have `width` numbers for each row of the array `images`."""
+        labels, shape = self.header(name), (*self.header(images).shape[:1], width)
+        require(
+            labels.shape == shape and labels.dtype.kind in "fiu",
+            f"{self.path}: `{name}` must be numbers of shape {shape}, a row for each image, but is {labels}.",
+        )
+        return self.read(name)
 
 
 class Npz(ArrayFile):
@@ -77,7 +75,7 @@ class Npz(ArrayFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.headers = {}
-        with self.naming_damage(), ZipFile(path) as archive:
+        with reading(path, "npz file", (*DAMAGE, TokenError)), ZipFile(path) as archive:
             for member in archive.infolist():
                 if member.filename.endswith(".npy") and not member.filename.startswith("__MACOSX/"):
                     with archive.open(member) as stream:
@@ -97,7 +95,11 @@ class Npz(ArrayFile):
             f"{self.path}: `{name}` holds pickled objects, which vislab never loads. "
             "Save it as numbers, or as text with `.astype(str)`.",
         )
-        with self.naming_damage(), ZipFile(self.path) as archive, archive.open(f"{name}.npy") as stream:
+        with (
+            reading(self.path, "npz file"),
+            ZipFile(self.path) as archive,
+            archive.open(f"{name}.npy") as stream,
+        ):
             yield stream
 
     def read(self, name: str) -> NDArray[Any]:
@@ -139,6 +141,7 @@ class Hdf5(ArrayFile):
         super().__init__(path)
         entries: dict[str, Any] = {}
         with self._open() as file:
+            self.attributes = list(file.attrs)
             file.visititems(entries.__setitem__)
             arrays = {name: entry for name, entry in entries.items() if hasattr(entry, "shape")}
             self.headers = {name: Header(array.shape or (), array.dtype) for name, array in arrays.items()}
@@ -147,7 +150,7 @@ class Hdf5(ArrayFile):
     def _open(self) -> Iterator[Any]:
         import h5py
 
-        with self.naming_damage(), h5py.File(self.path, "r", locking=False) as file:
+        with reading(self.path, "npz or HDF5 file"), h5py.File(self.path, "r", locking=False) as file:
             yield file
 
     def read(self, name: str) -> NDArray[Any]:
@@ -174,7 +177,6 @@ def open_arrays(root: PathLike, advice: str, usual_name: str = "") -> ArrayFile:
         require(candidates, f"There is no npz or HDF5 file at {root}. {advice}")
         require(len(candidates) == 1, f"{root} holds {listing(candidates)}. Name one of them as the root.")
         path = root / candidates[0]
-    require_data(path)
     require(path.suffix.lower() != ".npy", f"{path} holds one array. Save images and labels with np.savez.")
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"

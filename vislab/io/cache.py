@@ -1,18 +1,21 @@
 """The cache: folders that are built once, under a lock, and again if they are damaged."""
 
 import errno
+import json
 import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from vislab import __version__
 from vislab.errors import MachineFault, VislabError
 from vislab.io.digests import file_digest, fingerprint
-from vislab.io.files import with_filename
+from vislab.io.files import with_filename, write_text
 from vislab.io.json_files import read_json, write_json
 from vislab.progress import note
 
+T = TypeVar("T")
 LARGE = 2**28  # a cached file of more bytes is hashed again only if it changed after SEAL was written
 SEAL = "checksums.json"  # written last, so it marks a cache entry as finished
 NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -73,13 +76,15 @@ def _fill(folder: Path, build: Callable[[Path], object]) -> None:
         write_json(seal, {path.name: file_digest(path) for path in files})
 
 
-def remembered(files: Sequence[Path], question: object, answer: Callable[[], str]) -> str:
-    """Cache `answer()`, which reads these files. It is computed again only if one of them was touched."""
+def remembered(files: Sequence[Path], question: object, answer: Callable[[], T]) -> T:
+    """Cache `answer()` as JSON. It reads these files, and is computed again only if one was touched."""
     stats = [(str(path.absolute()), path.stat()) for path in files]
     stamps = [(name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats]
     key = fingerprint(question, stamps)
     try:
-        folder = cached("digests", key, lambda folder: write_json(folder / "answer.json", answer()))
+        folder = cached(
+            "answers", key, lambda folder: write_text(folder / "answer.json", json.dumps(answer()))
+        )
     except ReadOnlyCache:
         return answer()
     return read_json(folder / "answer.json")

@@ -3,14 +3,17 @@
 import codecs
 import os
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
 
-from vislab.errors import VislabError, require
+from vislab.errors import VislabError, one_line, require
 from vislab.progress import note
 
 PathLike = str | os.PathLike[str]
+DAMAGE = (OSError, ValueError, KeyError, EOFError, RuntimeError, BadZipFile, zlib.error)
 
 
 def with_filename(error: OSError, path: Path) -> OSError:
@@ -53,6 +56,20 @@ def require_data(path: Path) -> None:
         not start.startswith(b"version https://git-lfs"),
         f"{path} is a Git LFS pointer, not data. Run `git lfs pull`.",
     )
+
+
+@contextmanager
+def reading(path: Path, kind: str, damage: tuple[type[Exception], ...] = DAMAGE) -> Iterator[None]:
+    """Name a data file that a library fails to read. `kind` is what it should be, such as `zip file`."""
+    require_data(path)
+    try:
+        yield
+    except VislabError:
+        raise
+    except damage as error:
+        raise VislabError(
+            f"{path} is truncated, damaged or no {kind} ({one_line(error)}). Get it again."
+        ) from None
 
 
 def require_empty(folder: Path) -> None:

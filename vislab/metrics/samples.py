@@ -8,7 +8,7 @@ import torch
 
 from vislab.datasets.inspect.overview import shown_cells
 from vislab.datasets.labelled.folder import Folder
-from vislab.datasets.labelled.part_column import NONE
+from vislab.datasets.labelled.parts import NONE
 from vislab.datasets.registry import Data
 from vislab.datasets.video.files import frame_size
 from vislab.errors import listing, require

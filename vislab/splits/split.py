@@ -241,8 +241,8 @@ class Split:
             )
             table, _ = GRIDS[dataset].table(self.space)
         elif dataset == "shapes3d":
-            path = None if root is None else shapes3d.find_file(root)
-            table, _ = shapes3d.read_table(path, space=self.space)
+            codes = None if root is None else shapes3d.read_codes(shapes3d.open_file(root))
+            table, _ = shapes3d.SHAPES3D.table(self.space, codes)
         elif dataset != "celeba":
             raise unknown("dataset with ids of its own", dataset, ["shapes3d", "celeba", *GRIDS])
         elif root is None:

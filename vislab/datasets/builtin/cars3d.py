@@ -2,9 +2,7 @@
 
 import hashlib
 import io
-import json
 import tarfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from vislab.datasets.source import Stored
 from vislab.errors import VislabError, one_line, require
 from vislab.io.cache import remembered
 from vislab.io.digests import fingerprint
-from vislab.io.files import PathLike, require_data
+from vislab.io.files import DAMAGE, PathLike, reading, require_data
 from vislab.progress import update
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.grids import CARS3D
@@ -52,7 +50,7 @@ class Cars3D(Stored):
         self.image_size = self.stored_size = image_size
         self.table, self.rows = CARS3D.table(chosen_space(CARS3D, self.default_split, factors, space))
         self.paths = find_files(Path(root).expanduser().resolve())
-        digests = json.loads(remembered(self.paths, "cars3d", lambda: _digests(self.paths)))
+        digests = remembered(self.paths, "cars3d", lambda: _digests(self.paths))
         self.names = [name for name, _ in digests]
         require(
             len(self.names) == len(set(self.names)) == CARS,
@@ -95,26 +93,21 @@ def car_files(paths: Sequence[Path], label: str) -> Iterator[tuple[Path, bytes]]
 
 
 def _cars_in(path: Path) -> Iterator[tuple[Path, bytes]]:
-    require_data(path)
     if path.match(CAR_FILES):
+        require_data(path)
         yield path, path.read_bytes()
         return
-    try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                if member.isfile() and Path(member.name).match(CAR_FILES):
-                    yield path / member.name, archive.extractfile(member).read()  # type: ignore[union-attr]
-            archive.fileobj.read(2**20)  # past the padding, to gzip's checksum
-    except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
-        raise VislabError(
-            f"{path} is truncated, damaged or no tar archive ({one_line(error)}). Get it again."
-        ) from None
+    with reading(path, "tar archive", (*DAMAGE, tarfile.TarError)), tarfile.open(path) as archive:
+        for member in archive:
+            if member.isfile() and Path(member.name).match(CAR_FILES):
+                yield path / member.name, archive.extractfile(member).read()  # type: ignore[union-attr]
+        archive.fileobj.read(2**20)  # past the padding, to gzip's checksum
 
 
-def _digests(paths: Sequence[Path]) -> str:
-    """JSON: each car's file name and checksum, in the order of the names."""
+def _digests(paths: Sequence[Path]) -> list[tuple[str, str]]:
+    """Each car's file name and checksum, in the order of the names."""
     cars = car_files(paths, "Checking cars")
-    return json.dumps(sorted((path.name, hashlib.sha256(content).hexdigest()) for path, content in cars))
+    return sorted((path.name, hashlib.sha256(content).hexdigest()) for path, content in cars)
 
 
 def read_views(path: Path, content: bytes) -> NDArray[np.uint8]:

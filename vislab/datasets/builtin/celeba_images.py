@@ -1,17 +1,14 @@
 """CelebA's image files, in a folder, a zip or parquet shards."""
 
 import zipfile
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from vislab.errors import VislabError, listing, require
-from vislab.io.files import require_data
+from vislab.io.files import DAMAGE, reading
 from vislab.io.parquet_files import stored_images
 from vislab.splits.builtin.celeba_files import IMAGE_NAME, Annotations, is_hq, number
-
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, OSError)
 
 
 class Store(ABC):
@@ -40,12 +37,8 @@ class Loose(Store):
 
 class Zipped(Store):
     def __init__(self, path: Path) -> None:
-        require_data(path)
-        try:
-            with zipfile.ZipFile(path) as archive:
-                super().__init__(path, list(filter(IMAGE_NAME.fullmatch, archive.namelist())))
-        except ZIP_ERRORS:
-            raise VislabError(f"{path} is truncated or no zip file. Get it again.") from None
+        with reading(path, "zip file"), zipfile.ZipFile(path) as archive:
+            super().__init__(path, list(filter(IMAGE_NAME.fullmatch, archive.namelist())))
 
     def files(self, numbers: Sequence[int]) -> list[Path]:
         return [self.path]
@@ -55,7 +48,7 @@ class Zipped(Store):
             for position, wanted in enumerate(numbers):
                 try:
                     yield position, archive.read(self.names[wanted])
-                except ZIP_ERRORS:
+                except DAMAGE:
                     raise VislabError(
                         f"{self.names[wanted]} in {self.path} is damaged or oddly packed. Unpack it."
                     ) from None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vislab.datasets.array_images import ArrayImages, chosen_space
+from vislab.datasets.array_images import ArrayImages, chosen_space, square_bytes
 from vislab.datasets.images import require_size
 from vislab.errors import VislabError, require
 from vislab.io.array_files import ArrayFile, open_arrays
@@ -43,15 +43,11 @@ class DSprites(ArrayImages):
     ) -> None:
         require_size("dsprites", image_size)
         file = open_arrays(root, "Name the file, or fetch it with `vislab data download dsprites`.", FILE)
-        images = file.header("imgs")
-        require(
-            len(images.shape) == 3 and images.shape[1] == images.shape[2] > 0 and images.dtype in ("u1", "?"),
-            f"{file.path} is not dSprites: `imgs` must be bytes of shape (n, 64, 64), but is {images}.",
-        )
-        self.image_size, self.stored_size = image_size, images.shape[1]
+        self.image_size = image_size
+        _, self.stored_size = square_bytes(file, "imgs", "dSprites")
         space = chosen_space(DSPRITES, self.default_split, factors, space)
         self.caveats = [SYMMETRIC] if "orientation" in space.names else []
-        super().__init__(file, "imgs", *DSPRITES.table(space, read_classes(file, images.shape[0])))
+        super().__init__(file, "imgs", *DSPRITES.table(space, read_classes(file)))
 
     def to_pixels(self, images: NDArray[Any]) -> NDArray[np.uint8]:
         require(
@@ -61,15 +57,10 @@ class DSprites(ArrayImages):
         return (images > 0)[..., None] * np.uint8(255)
 
 
-def read_classes(file: ArrayFile, count: int) -> NDArray[np.int64]:
-    """(count, 5): each image's classes, without the colour, which has only one."""
+def read_classes(file: ArrayFile) -> NDArray[np.int64]:
+    """(images, 5): each image's classes, without the colour, which has only one."""
     key = "latents/classes" if "latents/classes" in file.headers else "latents_classes"
-    labels = file.header(key)
-    require(
-        labels.shape == (count, 6) and labels.dtype.kind in "fiu",
-        f"{file.path} has {count} images, so `{key}` must be numbers of shape ({count}, 6), but is {labels}.",
-    )
-    classes = file.read(key)[:, 1:]
+    classes = file.read_matrix(key, "imgs", 6)[:, 1:]
     for name, size, column in zip(DSPRITES.columns, DSPRITES.shape, classes.T, strict=True):
         for row in np.flatnonzero(~np.isin(column, range(size)))[:1]:
             raise VislabError(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from vislab.datasets.array_images import ArrayImages, chosen_space
+from vislab.datasets.array_images import ArrayImages, chosen_space, square_bytes
 from vislab.datasets.images import require_size
 from vislab.errors import require
 from vislab.io.array_files import open_arrays
@@ -39,16 +39,8 @@ class Mpi3D(ArrayImages):
     ) -> None:
         require_size(self.default_split, image_size)
         file = open_arrays(root, "Get it from https://github.com/rr-learning/disentanglement_dataset.")
-        images = file.header("images")
-        require(
-            len(images.shape) == 4
-            and images.shape[2:] == (images.shape[1], 3)
-            and images.row_bytes
-            and images.dtype == "u1",
-            f"{file.path} is not MPI3D: `images` must be bytes of shape (n, 64, 64, 3), but is {images}.",
-        )
+        count, self.stored_size = square_bytes(file, "images", "MPI3D", 3)
         grids = {len(grid): grid for grid in self.editions}
-        count, self.stored_size = images.shape[:2]
         require(
             count in grids,
             f"{file.path} has {count:,} images, but {self.default_split} has "

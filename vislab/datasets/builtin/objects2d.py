@@ -19,6 +19,7 @@ from vislab.splits import FactorSpace
 from vislab.splits.builtin.shapes2d import FAMILY, RADII
 from vislab.splits.named import OBJECTS2D, SHAPES2D
 
+STYLE = FAMILY["shapes2d"]
 SIDE = 4
 PLACES = SIDE * SIDE
 KINDS = [f"{color} {shape}" for shape, color in product(SHAPES2D.factors["shape"], SHAPES2D.factors["color"])]
@@ -83,7 +84,37 @@ def overlay(layout: Tensor, base: Tensor) -> Tensor:
 GRID = SceneFormat(PLACES, random_layouts, exact_values, read_layout, write_layout, overlay)
 
 
-class Objects2D(Source):
+class Scenes(Source):
+    """Random layouts with each number of objects in the space. `names` are those of the exact values."""
+
+    default_split = "objects2d"
+    layouts: Tensor
+
+    def __init__(
+        self, dataset: str, form: SceneFormat, names: list[str], per_cell: int, seed: int, space: FactorSpace
+    ) -> None:
+        require_positive(dataset, per_cell=per_cell)
+        require_seed(dataset, seed)
+        self.counts = counts = counts_of(space)
+        require(max(counts) <= form.slots, f"{dataset} has room for {form.slots} objects, not {max(counts)}.")
+        check_limit("generated images", per_cell * len(counts), dataset)
+        random = np.random.RandomState(seed)
+        labels = np.arange(len(counts)).repeat([per_cell if n else max(per_cell // 4, 2) for n in counts])
+        uniform = torch.from_numpy(random.uniform(size=(len(labels), 2, form.slots)))
+        batches = zip(torch.tensor(counts)[labels].split(64), uniform.split(64), strict=True)
+        self.layouts = torch.cat([form.random(*batch) for batch in batches])
+        self.jitter = torch.from_numpy(random.uniform(-1, 1, (len(labels), form.slots, 6))).float()
+        exact = {"objects": dict(zip(names, form.exact_values(self.layouts).T.numpy(), strict=True))}
+        self.table = Table(space, [f"{row:06d}" for row in range(len(labels))], labels[:, None], exact)
+
+
+def looks(kinds: Tensor, jitter: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each object's colour, and its radius as a share of a tile's side."""
+    color = torch.tensor(list(STYLE.colors.values()))[kinds % 2] + STYLE.color_jitter * jitter[:, :3]
+    return color, RADII["large"] + STYLE.radius_jitter * jitter[:, 3]
+
+
+class Objects2D(Scenes):
     """Red and blue circles and triangles. A cell is a number of objects, and the exact values are the layout.
 
     Args:
@@ -92,30 +123,17 @@ class Objects2D(Source):
         seed: Seed of the layouts, and of the jitter in colour, size and position.
     """
 
-    default_split = "objects2d"
-    layouts: Tensor
-
     def __init__(
         self, per_cell: int = 1250, image_size: int = 64, seed: int = 0, space: FactorSpace = OBJECTS2D
     ) -> None:
-        require_positive("objects2d", per_cell=per_cell)
         require(
             64 <= image_size <= 1024 and image_size % SIDE == 0,
             f"objects2d: image_size must be a multiple of {SIDE} from 64 to 1024, but is {image_size}.",
         )
-        require_seed("objects2d", seed)
-        counts = counts_of(space)
-        random = np.random.RandomState(seed)
-        check_limit("generated images", per_cell * len(counts), "objects2d")
-        labels = np.arange(len(counts)).repeat([per_cell if n else max(per_cell // 4, 2) for n in counts])
-        uniform = torch.from_numpy(random.uniform(size=(len(labels), 2, PLACES)))
-        self.layouts = random_layouts(torch.tensor(counts)[labels], uniform)
-        self.jitter = torch.from_numpy(random.uniform(-1, 1, (len(labels), PLACES, 6))).float()
         names = [f"{kind} at {place // SIDE} {place % SIDE}" for place in range(PLACES) for kind in KINDS]
-        exact = {"objects": dict(zip(names, exact_values(self.layouts).T.numpy(), strict=True))}
-        self.table = Table(space, [f"{row:06d}" for row in range(len(labels))], labels[:, None], exact)
+        super().__init__("objects2d", GRID, names, per_cell, seed, space)
         self.image_size = image_size
-        self.fingerprint = fingerprint("objects2d", per_cell, image_size, seed, counts)
+        self.fingerprint = fingerprint("objects2d", per_cell, image_size, seed, self.counts)
 
     def images(self, rows: Rows) -> Tensor:
         layouts = self.layouts[rows]
@@ -123,10 +141,8 @@ class Objects2D(Source):
         taken = layouts > 0
         kind = layouts[taken] - 1
         jitter = self.jitter[rows][taken]
-        style = FAMILY["shapes2d"]
-        color = torch.tensor(list(style.colors.values()))[kind % 2] + style.color_jitter * jitter[:, :3]
-        radius = RADII["large"] + style.radius_jitter * jitter[:, 3]
-        covered = shapes2d.coverage(kind >= 2, 0.5 + style.position_jitter * jitter[:, 4:], radius, size)
+        color, radius = looks(kind, jitter)
+        covered = shapes2d.coverage(kind >= 2, 0.5 + STYLE.position_jitter * jitter[:, 4:], radius, size)
         tiles = torch.ones(*layouts.shape, 3, size, size)
         tiles[taken] = shapes2d.paint(covered, color).mul_(255).round_().div_(255)
         return rearrange(tiles, "n (y x) c h w -> n c (y h) (x w)", y=SIDE)

@@ -1,19 +1,16 @@
 """Objects2D without its grid: an object may stand at any pixel, and is asked for by its coordinates."""
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.datasets.builtin import shapes2d
-from vislab.datasets.builtin.objects2d import KINDS, counts_of, object_texts, read_object
+from vislab.datasets.builtin.objects2d import KINDS, Scenes, looks, object_texts, read_object
 from vislab.datasets.scenes import SceneFormat
-from vislab.datasets.source import Rows, Source, Table
-from vislab.errors import require, require_positive, require_seed
+from vislab.datasets.source import Rows
+from vislab.errors import require
 from vislab.io.digests import fingerprint
-from vislab.limits import check_limit
 from vislab.splits import FactorSpace
-from vislab.splits.builtin.shapes2d import FAMILY, RADII
 from vislab.splits.named import OBJECTS2D
 
 SIZE = 64
@@ -96,7 +93,7 @@ def overlay(layout: Tensor, base: Tensor) -> Tensor:
 FREE = SceneFormat(SLOTS, random_layouts, exact_values, read_layout, write_layout, overlay)
 
 
-class FreeObjects2D(Source):
+class FreeObjects2D(Scenes):
     """Red and blue circles and triangles at free coordinates, on 64 × 64 pixels.
 
     Args:
@@ -104,35 +101,19 @@ class FreeObjects2D(Source):
         seed: Seed of the layouts, and of the jitter in colour, size and position.
     """
 
-    default_split = "objects2d"
-    layouts: Tensor
-
     def __init__(self, *, per_cell: int = 1250, seed: int = 0, space: FactorSpace = OBJECTS2D) -> None:
-        require_positive("objects2d-free", per_cell=per_cell)
-        require_seed("objects2d-free", seed)
-        counts = counts_of(space)
-        require(max(counts) <= SLOTS, f"objects2d-free has room for {SLOTS} objects, not {max(counts)}.")
-        check_limit("generated images", per_cell * len(counts), "objects2d-free")
-        random = np.random.RandomState(seed)
-        labels = np.arange(len(counts)).repeat([per_cell if n else max(per_cell // 4, 2) for n in counts])
-        uniform = torch.from_numpy(random.uniform(size=(len(labels), 2, SLOTS)))
-        batches = zip(torch.tensor(counts)[labels].split(64), uniform.split(64), strict=True)
-        self.layouts = torch.cat([random_layouts(*batch) for batch in batches])
-        self.jitter = torch.from_numpy(random.uniform(-1, 1, (len(labels), SLOTS, 6))).float()
         names = [f"{name} {slot}" for slot in range(SLOTS) for name in (*KINDS, "x", "y")]
-        exact = {"objects": dict(zip(names, exact_values(self.layouts).T.numpy(), strict=True))}
-        self.table = Table(space, [f"{row:06d}" for row in range(len(labels))], labels[:, None], exact)
+        super().__init__("objects2d-free", FREE, names, per_cell, seed, space)
         self.image_size = SIZE
-        self.fingerprint = fingerprint("objects2d-free", per_cell, seed, counts)
+        self.fingerprint = fingerprint("objects2d-free", per_cell, seed, self.counts)
 
     def images(self, rows: Rows) -> Tensor:
         layouts = self.layouts[rows]
         taken = layouts > 0
         kinds, positions = unpack(layouts[taken])
-        jitter, style = self.jitter[rows][taken], FAMILY["shapes2d"]
-        color = torch.tensor(list(style.colors.values()))[kinds % 2] + style.color_jitter * jitter[:, :3]
-        radius = (RADII["large"] + style.radius_jitter * jitter[:, 3]) * TILE / SIZE
+        jitter = self.jitter[rows][taken]
+        color, radius = looks(kinds, jitter)
         centre = (positions + jitter[:, 4:] / 2) / SIZE
-        ink = 1 - shapes2d.paint(shapes2d.coverage(kinds >= 2, centre, radius, SIZE), color)
+        ink = 1 - shapes2d.paint(shapes2d.coverage(kinds >= 2, centre, radius * TILE / SIZE, SIZE), color)
         scenes = torch.ones(len(layouts), 3, SIZE, SIZE).index_add_(0, taken.nonzero()[:, 0], ink, alpha=-1)
         return scenes.clamp_(0, 1).mul_(255).round_().div_(255)

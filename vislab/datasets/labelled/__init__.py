@@ -1,1 +1,4 @@
-"""A user's own images with their labels: folders, parquet shards and arrays."""
+"""A user's own images and labels.
+
+`table_files` and `array_labels` turn each format into a `LabelTable`, which `rules` reads.
+"""

@@ -1,101 +1,79 @@
 """The labels in a user's npz or HDF5 file: vectors, a matrix, or records with named fields."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from vislab.datasets.labelled.columns import ClassColumn
-from vislab.datasets.labelled.layouts import named_parts
-from vislab.datasets.labelled.metadata import factor_names, infer_space, too_many
-from vislab.datasets.labelled.part_column import part_columns, read_parts
-from vislab.datasets.source import Table
-from vislab.errors import VislabError, listing, require, require_known
-from vislab.io.array_files import ArrayFile, Npz
+from vislab.datasets.labelled.label_table import TEXT, Block, clean, named_positions, text_array
+from vislab.datasets.labelled.parts import gives_parts, named_parts
+from vislab.datasets.labelled.rules import Rules, owner
+from vislab.errors import VislabError, listing, require
+from vislab.io.array_files import ArrayFile
 from vislab.progress import note
-from vislab.splits import FactorSpace
 
 MOST_COLUMNS = 128
 Place = tuple[str, Any]
 """The array that holds a column, and the index that takes the column out of it."""
 
 
-class Row(NamedTuple):
-    number: int
-
-    def seen_from(self, other: "Row") -> str:
-        return f"row {self.number}"
-
-
-def read_labels(
-    file: ArrayFile,
-    images: str,
-    *,
-    key: str | None,
-    names: Sequence[str] | None,
-    factors: Sequence[str] | None,
-    space: FactorSpace | None,
-    part_column: str,
-    check_labels: bool,
-) -> tuple[Table, list[int] | None]:
-    """The labels of the array `images`, whose ids are their rows, and their parts if a column gives them.
-
-    The arguments are those of `Arrays`.
-    """
+def read_arrays(
+    file: ArrayFile, images: str, key: str | None, names: Sequence[str] | None, rules: Rules
+) -> Block:
+    """Read the labels of the array `images`. `key` and `names` are the options `labels` and `names`."""
     count = file.header(images).shape[0]
-    chosen = space.names if space else list(dict.fromkeys(map(str.lower, factors or ())))
-    nearby = _of_same_group(file, images, _of_same_part(file, images), chosen)
+    nearby = _of_same_group(file, images, _of_same_part(file, images), rules.chosen)
     arrays = _label_arrays(file, count, [key] if key else nearby, key)
-    places = _find_columns(file, arrays, names, is_choice_made=bool(chosen))
-    vectors = _vectors(file, count, nearby)
-    exact_vectors = {name: place for name, place in vectors.items() if name.rpartition(".")[0] in places}
-    places = exact_vectors | places if key else places
+    places = _find_columns(file, arrays, names, is_choice_made=bool(rules.chosen))
+    beside = {name: place for name, place in _vectors(file, count, nearby).items() if name not in places}
     read = cache(file.read)
-
-    def column(name: str) -> NDArray[Any]:
-        array, index = (vectors | places)[name.lower()]
-        return read(array)[index]
-
-    def texts(name: str, most_rows: int | None = None) -> list[str]:
-        return list(map(_spelling, column(name)[:most_rows].tolist()))
-
-    def ruled_out(suspects: list[str]) -> dict[str, str]:
-        return {name: "too many values" for name in suspects if too_many(len(set(texts(name))), count)}
-
-    readable = [name for name, (array, _) in (vectors | places).items() if not _is_pickled(file, array)]
-    unchosen = [name for name in readable if name not in map(str.lower, chosen)]
-    of_parts = part_columns(unchosen, part_column, texts)
-    columns = [name for name in places if name not in of_parts]
-    chosen = chosen or factor_names(str(file.path), columns, set(), ruled_out)
-    require_known(f"column of {file.path}", map(str.lower, chosen), places)
-
-    classes = [_classes(file, name, column(name), space) for name in chosen]
-    space = space or infer_space(str(file.path), classes, set(chosen) if factors else set(), check_labels)
-    labels = np.stack([factor.codes(space.factors[factor.name]) for factor in classes], axis=1)
-    exact: dict[str, dict[str, NDArray[np.float32]]] = {}
-    for factor in space.names:
-        for name in places:
-            owner, _, short_name = name.rpartition(".")
-            if owner == factor.lower():
-                exact.setdefault(factor, {})[short_name] = _exact_values(file, name, column(name))
-    return Table(space, list(map(str, range(count))), labels, exact), read_parts(
-        str(file.path), of_parts, texts
-    )
+    columns, nested, faults, unrounded = {}, set(), {}, {}
+    for name, (array, index) in (beside | places).items():
+        columns[name] = pa.nulls(count, TEXT)
+        try:
+            values = read(array)[index]
+            if values.dtype.kind in "biuf" and values.ndim == 1:
+                columns[name] = unrounded[name] = pa.chunked_array([values.astype(np.float64)]).cast(TEXT)
+                if name in rules.chosen if rules.chosen else owner(name) not in places:
+                    columns[name] = _class_names(values)
+            elif isinstance(values[0], str | bytes):
+                columns[name] = _class_names(values)
+            else:
+                nested.add(name)
+        except UnicodeDecodeError as error:
+            faults[name] = f"{file.path}: {error.object!r} in {name} is not UTF-8. Save it in that encoding."
+        except VislabError as error:
+            faults[name] = str(error)
+    table = pa.table(columns)
+    for name in beside:  # beside the array that the user named, only exact values and parts count
+        if owner(name) not in places and not gives_parts(name, table[name], rules.part_column):
+            table = table.drop_columns(name)
+    return Block(file.path, table, nested=nested, faults=faults, unrounded=unrounded)
 
 
-def _is_pickled(file: ArrayFile, array: str) -> bool:
-    return isinstance(file, Npz) and file.header(array).dtype.hasobject
+def _class_names(values: NDArray[Any]) -> pa.Array:
+    distinct, positions = np.unique(values, return_inverse=True)
+    return text_array(map(_spelling, distinct.tolist())).take(positions)
+
+
+def _spelling(value: object) -> str:
+    """Fractions keep six digits, so that a class has the same name in float32 and float64."""
+    if not isinstance(value, float):
+        return clean(value.decode() if isinstance(value, bytes) else str(value))
+    if value.is_integer():
+        return str(int(value))
+    return np.format_float_positional(value, precision=6, fractional=False, trim="-")
 
 
 def _group(array: str) -> str:
     return array[: array.rfind("/") + 1]
 
 
-def _of_same_group(file: ArrayFile, images: str, arrays: Sequence[str], chosen: Sequence[str]) -> list[str]:
+def _of_same_group(file: ArrayFile, images: str, arrays: Sequence[str], chosen: Collection[str]) -> list[str]:
     """If the images' own group has labels, one beside it has other images', unless they are named."""
     group = _group(images)
     labelling = [name for name in arrays if len(file.header(name).shape) in (1, 2)]
@@ -105,7 +83,7 @@ def _of_same_group(file: ArrayFile, images: str, arrays: Sequence[str], chosen: 
     if not any(name.startswith(group) for name in labelling):
         return list(arrays)
     own_names = {name.rpartition("/")[2].lower() for name in labelling if name not in foreign}
-    wanted = set(map(str.lower, chosen)) - own_names
+    wanted = set(chosen) - own_names
     left_out = [name for name in foreign if name.rpartition("/")[2].lower() not in wanted]
     for name in foreign:
         fate = "left out" if name in left_out else "read only because it is named as a factor"
@@ -187,50 +165,5 @@ def _find_columns(
             found += [(field, (array, field)) for field in header.dtype.names]
         else:
             found.append((short_name, (array, np.s_[:, 0] if len(header.shape) == 2 else ...)))
-    columns = [(name.strip().lower(), place) for name, place in found]
-    for name, times in Counter(name for name, _ in columns).items():
-        require(times == 1, f"{file.path} has {times} columns named {name!r}. Keep one.")
-    return dict(columns)
-
-
-def _classes(file: ArrayFile, name: str, values: NDArray[Any], space: FactorSpace | None) -> ClassColumn:
-    column = ClassColumn(name, space)
-    require(
-        values.ndim == 1 and (values.dtype.kind in "biufSU" or isinstance(values[0], bytes)),
-        f"{file.path}: the column {name!r} needs one number or text for each image.",
-    )
-    spell = cache(_spelling)
-    for row, value in enumerate(values.tolist()):
-        try:
-            text = spell(value)
-            require(text, f"{name} is empty. Fill it in or remove the row.")
-            column.add(text, Row(row))
-        except VislabError as error:
-            raise VislabError(f"{file.path}, row {row}: {error}") from None
-    return column
-
-
-def _spelling(value: object) -> str:
-    """Fractions keep six digits, so that a class has the same name in float32 and float64."""
-    if isinstance(value, bytes):
-        text = value.decode(errors="replace")
-        require("\ufffd" not in text, f"{value!r} is not UTF-8. Save the labels in that encoding.")
-        return text.strip()
-    if isinstance(value, float):
-        if value.is_integer():
-            return str(int(value))
-        return np.format_float_positional(value, precision=6, fractional=False, trim="-")
-    return str(value).strip()
-
-
-def _exact_values(file: ArrayFile, name: str, values: NDArray[Any]) -> NDArray[np.float32]:
-    """A matrix that has text in one column has its numbers as text too."""
-    no_numbers = f"{file.path}: {name} holds exact values, so it needs one number for each image."
-    require(values.ndim == 1 and values.dtype.kind in "biufSUO", no_numbers)
-    try:
-        values = values.astype(np.float64)
-    except (ValueError, TypeError):
-        raise VislabError(no_numbers) from None
-    for row in np.flatnonzero(~(abs(values) < 1e30))[:1]:
-        raise VislabError(f"{file.path}, row {row}: {name} is {values[row]}, which is not a finite number.")
-    return values.astype(np.float32)
+    positions = named_positions(file.path, [clean(name).lower() for name, _ in found])
+    return {name: found[position][1] for name, position in positions.items()}

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from vislab.datasets.array_images import ArrayImages, resized
 from vislab.datasets.images import require_resize, require_size
-from vislab.datasets.labelled.array_labels import read_labels
-from vislab.datasets.labelled.layouts import set_partition
-from vislab.datasets.labelled.metadata import factors_conflict
-from vislab.datasets.labelled.part_column import AUTO
-from vislab.errors import VislabError, require
+from vislab.datasets.labelled.array_labels import read_arrays
+from vislab.datasets.labelled.label_table import LabelTable
+from vislab.datasets.labelled.parts import AUTO, set_partition
+from vislab.datasets.labelled.rules import Rules
+from vislab.errors import require
 from vislab.io.array_files import ArrayFile, open_arrays
 from vislab.io.cache import remembered
 from vislab.io.files import PathLike
@@ -66,8 +66,7 @@ class Arrays(ArrayImages):
             isinstance(name, str) for name in names or ()
         )
         require(is_list, "arrays: names must be a list of names.")
-        if conflict := factors_conflict(factors, space):
-            raise VislabError(f"{conflict} Give either the split or the columns.")
+        rules = Rules(factors, space, part_column, check_labels)
         self.image_size = self.stored_size = image_size
         self.photographs, self.resize, self.checks_labels = photographs, resize, check_labels
         file = open_arrays(root, "Name the file that holds the images and labels.")
@@ -83,17 +82,8 @@ class Arrays(ArrayImages):
         self.all_square = sides[0] == sides[1]
         count = header.shape[0]
         require(count, f"{file.path}: `{images}` holds no images.")
-        table, parts = read_labels(
-            file,
-            images,
-            key=labels,
-            names=names,
-            factors=factors,
-            space=space,
-            part_column=part_column,
-            check_labels=check_labels,
-        )
-        self.caveats = set_partition(file.path, table, parts or [], ignore_parts)
+        table, parts = rules.read(LabelTable([read_arrays(file, images, labels, names, rules)]))
+        self.caveats = set_partition(file.path, table, parts, ignore_parts)
         self.is_mask = header.dtype.kind in "ui" and _is_mask(file, images)
         super().__init__(file, images, table, np.arange(count))
 
@@ -115,11 +105,9 @@ class Arrays(ArrayImages):
 
 def _is_mask(file: ArrayFile, images: str) -> bool:
     """Whether its whole numbers are all 0 or 1. For most files, this reads only the first slab."""
-
-    def kind() -> str:
-        return "picture" if any(slab.max() > 1 for slab in file.slabs(images)) else "mask"
-
-    return remembered([file.path], ("mask", images), kind) == "mask"
+    return remembered(
+        [file.path], ("mask", images), lambda: all(slab.max() <= 1 for slab in file.slabs(images))
+    )
 
 
 def _only_images(file: ArrayFile) -> str:

@@ -2,23 +2,22 @@
 
 import csv
 import io
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
 from vislab.datasets.images import open_image, read_image, require_resize, require_size, to_frames, to_rgb
-from vislab.datasets.labelled.layouts import find_layout, is_table, named_parts, set_partition, survey
-from vislab.datasets.labelled.metadata import factors_conflict, read_metadata
-from vislab.datasets.labelled.part_column import AUTO, NONE, TRAIN
-from vislab.datasets.labelled.shards import ParquetSheet, ShardSheet
-from vislab.datasets.labelled.sheets import FILE_COLUMN, CsvSheet, FindImage, JsonSheet, Sheet
+from vislab.datasets.labelled.image_files import Finder, find_images, shard_images
+from vislab.datasets.labelled.label_table import LabelTable
+from vislab.datasets.labelled.layouts import find_layout, is_table, survey
+from vislab.datasets.labelled.parts import AUTO, NONE, parts_by_folder, set_partition
+from vislab.datasets.labelled.rules import Rules
+from vislab.datasets.labelled.table_files import BLOCK_ROWS, FILE_COLUMN, read_blocks
 from vislab.datasets.source import Stored, Table
 from vislab.datasets.video.clips import MAX_FRAMES
 from vislab.datasets.video.files import read_clip, write_clip
@@ -82,90 +81,100 @@ class Folder(Stored):
         self.root = Path(root).expanduser()
         self.image_size = self.stored_size = image_size
         require(self.root.is_dir(), f"{self.root} is not a folder. Name the one that holds {METADATA}.")
-        if conflict := factors_conflict(factors, space):
-            raise VislabError(f"{conflict} A split sets the factors, so leave out --columns.")
         self.checks_labels = check_labels
-        row_parts = self._read_labels(factors, space, part_column)
-        if row_parts[0] is not None or part_column != NONE:
-            self.caveats += set_partition(self.root, self.table, row_parts, ignore_parts)
+        self._read_labels(Rules(factors, space, part_column, check_labels), ignore_parts)
         require_known("factor in motion", self.motion, self.table.space.names)
-        embedded = self._embedded_digests()
-        require(frames == 1 or not embedded, f"{self.root}: clips cannot be read from inside parquet shards.")
-        names = track(self.table.ids, "Checking images")
-        digests = [embedded.get(name) or file_digest(self.root / name) for name in names]
-        self.content = fingerprint(image_size, digests, *[frames] * (frames > 1))
-        if frames == 1 and self.resize != "crop" and not self._all_square():
-            self.content = fingerprint(self.content, self.resize)
-        self.is_mask = self._is_mask()
-        if self.is_mask:
-            self.content = fingerprint(self.content, "mask")
-        exact = [
-            (factor, name, values.tolist())
-            for factor, columns in self.table.exact.items()
-            for name, values in columns.items()
-        ]
-        factor_list = list(self.table.space.factors.items())
-        labels = [self.table.ids, factor_list, self.table.cells.tolist(), exact]
-        if self.table.partition is not None:
-            labels.append(self.table.partition.tolist())
-        self.fingerprint = fingerprint(self.content, *labels, *["photographs"] * photographs, *self.motion)
+        require(
+            frames == 1 or not any(self.stored_digests.values()),
+            f"{self.root}: clips cannot be read from inside parquet shards.",
+        )
+        self._fingerprint()
 
-    def _read_labels(
-        self, factors: Sequence[str] | None, space: FactorSpace | None, part_column: str
-    ) -> list[int | None]:
-        """Return each row's part. A `metadata.csv` in the root is read alone."""
+    def _read_labels(self, rules: Rules, ignore_parts: bool) -> None:
+        """A `metadata.csv` in the root is read alone."""
         finder = Finder(self.root)
         csv_name = finder.find([METADATA])
         layout = {Path(csv_name): None} if csv_name else find_layout(self.root)
         if csv_name and (unread := [path for path in survey(self.root) if path not in layout]):
             note(f"{self.root} has a {METADATA}, so these are not read: {listing(unread, 3)}.")
-        sheets = [_open_sheet(finder, path, part) for path, part in layout.items()]
-        self.table, counts, in_column = read_metadata(sheets, factors, space, part_column, self.checks_labels)
         self.listed_in = listing(layout, 1)
-        self.shards = [sheet.shard for sheet in sheets if isinstance(sheet, ShardSheet)]
-        self.caveats: list[str] = [sheet.encoding_warning for sheet in sheets if sheet.encoding_warning]
-        by_file = [part for part, count in zip(layout.values(), counts, strict=True) for _ in range(count)]
-        if in_column:  # a row trains only if its file and its column both let it
-            return [max(part, of_file or TRAIN) for part, of_file in zip(in_column, by_file, strict=True)]
-        if by_file[0] is None and part_column.lower() == AUTO:
-            return _parts_by_folder(self.root, self.table.ids) or by_file
-        return by_file
+        self.shards = [path for path in layout if not is_table(path)]
 
-    def _is_mask(self) -> bool:
-        """Whether every pixel is 0 or 1 of 255, as masks are saved. The answer is cached by the content."""
+        paths = track(list(layout), "Reading labels")
+        blocks = (block for path in paths for block in read_blocks(self.root / path, not is_table(path)))
+        first = next(blocks)
+        if len(first.table) == BLOCK_ROWS:  # the rest may be huge, so name an early fault at once
+            start = LabelTable([first])
+            rules.check_start(start)
+            find_images(finder, start, layout)
+        labels = LabelTable([first, *blocks])
+        self.table, parts = rules.read(labels)
+        self.stored_digests = find_images(finder, labels, layout)
+        self.table.ids = list(self.stored_digests)
+        self.caveats: list[str] = list(dict.fromkeys(block.caveat for block in labels.blocks if block.caveat))
 
-        def kind() -> str:
-            brightest = 0
-            for row, file in self.files("Checking brightness"):
-                with open_image(file, str(self.root / self.table.ids[row])) as image:
-                    brightest = max(brightest, int(np.asarray(to_rgb(image)).max()))
-                if brightest > 1:
-                    break
-            return "mask" if brightest == 1 else "picture"
+        block_parts = [layout[block.path.relative_to(self.root)] for block in labels.blocks]
+        if None not in block_parts:  # a row trains only if its file and its column both let it
+            by_file = np.array(block_parts).repeat(np.diff(labels.starts))
+            parts = by_file if parts is None else np.maximum(parts, by_file)
+        elif parts is None and rules.part_column == AUTO:
+            parts = parts_by_folder(self.root, self.table.ids)
+        if parts is not None or rules.part_column != NONE:
+            self.caveats += set_partition(self.root, self.table, parts, ignore_parts)
 
-        return self.frames == 1 and remembered([], ("mask", self.content), kind) == "mask"
+    def _fingerprint(self) -> None:
+        """An option enters only where it changes the images. What the pixels say of that is cached."""
+        table, frames = self.table, self.frames
+        ids = track(table.ids, "Checking images")
+        digests = [self.stored_digests[name] or file_digest(self.root / name) for name in ids]
+        self.content = fingerprint(self.image_size, digests, *[frames] * (frames > 1))
+        if (
+            frames == 1
+            and self.resize != "crop"
+            and not remembered([], ("square", self.content), self._square)
+        ):
+            self.content = fingerprint(self.content, self.resize)
+        self.is_mask = frames == 1 and remembered([], ("mask", self.content), self._only_zeros_and_ones)
+        if self.is_mask:
+            self.content = fingerprint(self.content, "mask")
+        exact = [
+            (factor, name, values.tolist())
+            for factor, columns in table.exact.items()
+            for name, values in columns.items()
+        ]
+        labels = [table.ids, list(table.space.factors.items()), table.cells.tolist(), exact]
+        if table.partition is not None:
+            labels.append(table.partition.tolist())
+        self.fingerprint = fingerprint(
+            self.content, *labels, *["photographs"] * self.photographs, *self.motion
+        )
 
-    def _embedded_digests(self) -> dict[str, str]:
-        return {name: digest for shard in self.shards for name, digest in shard.digests.items()}
+    def _square(self) -> bool:
+        return all(self._measure("Checking sizes", lambda image: image.width == image.height))
 
-    def _all_square(self) -> bool:
-        """Whether `resize` makes no difference. The answer is cached by the files' content."""
+    def _only_zeros_and_ones(self) -> bool:
+        """Whether the brightest pixel is 1 of 255, as masks are saved."""
+        brightest = 0
+        for value in self._measure("Checking brightness", lambda image: int(np.asarray(to_rgb(image)).max())):
+            brightest = max(brightest, value)
+            if brightest > 1:
+                break
+        return brightest == 1
 
-        def shapes() -> str:
-            for row, file in self.files("Checking sizes"):
-                with open_image(file, str(self.root / self.table.ids[row])) as image:
-                    if image.width != image.height:
-                        return "other"
-            return "square"
-
-        return remembered([], ("shapes", self.content), shapes) == "square"
+    def _measure(self, label: str, measure: Callable[[Image.Image], int]) -> Iterator[int]:
+        for row, file in self.files(label):
+            with open_image(file, str(self.root / self.table.ids[row])) as image:
+                yield measure(image)
 
     def files(self, label: str) -> Iterator[tuple[int, Path | io.BytesIO]]:
         """Each row and its file, in any order, with a progress bar. Shards are streamed."""
         rows = {name: row for row, name in enumerate(self.table.ids)}
-        embedded = self._embedded_digests()
-        loose = ((name, self.root / name) for name in rows if name not in embedded)
-        stored = ((name, io.BytesIO(content)) for shard in self.shards for name, content in shard.images())
+        loose = ((name, self.root / name) for name in rows if not self.stored_digests[name])
+        stored = (
+            (name, io.BytesIO(content))
+            for shard in self.shards
+            for name, content in shard_images(self.root, shard)
+        )
         files: Iterator[tuple[str, Path | io.BytesIO]] = chain(loose, stored)
         for _, (name, file) in zip(track(self.table.ids, label), files, strict=True):
             yield rows[name], file
@@ -177,72 +186,6 @@ class Folder(Stored):
             else:
                 name = str(self.root / self.table.ids[row])
                 pixels[row] = read_image(file, self.image_size, name, self.resize, self.is_mask)
-
-
-def _parts_by_folder(root: Path, ids: Sequence[str]) -> list[int | None] | None:
-    """If the images lie below folders that are named for several parts, as `train` and `test_images` are."""
-    folders = [item.rpartition("/")[0] for item in ids]
-    named = {folder: named_parts(folder.split("/")) for folder in set(folders)}
-    if len({max(parts) for parts in named.values() if parts}) < 2:
-        return None
-    unclear = [item for item, folder in zip(ids, folders, strict=True) if not named[folder]]
-    require(
-        not unclear,
-        f"{root} has folders for training and for testing, but {listing(unclear, 3)} lies in neither. "
-        "Move it or, if the folders say nothing of the parts, set the dataset option part_column=none.",
-    )
-    return [max(named[folder]) for folder in folders]
-
-
-def _open_sheet(finder: "Finder", path: Path, part: int | None) -> Sheet:
-    """A table names files from its own folder, and a shard from the root."""
-    if not is_table(path):
-        return ShardSheet(finder.root / path, finder.image, path.as_posix(), part)
-    kinds: dict[str, Callable[[Path, FindImage], Sheet]] = {
-        ".csv": CsvSheet,
-        ".jsonl": JsonSheet,
-        ".parquet": ParquetSheet,
-    }
-    return kinds[path.suffix.lower()](finder.root / path, partial(finder.image, folder=path.parent.parts))
-
-
-class Finder:
-    """Finds files below a root by names that were typed on another system."""
-
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.entries = cache(self._entries)
-
-    def _entries(self, folder: Path) -> dict[str, list[str]]:
-        entries: dict[str, list[str]] = {}
-        for path in folder.iterdir() if folder.is_dir() else ():
-            entries.setdefault(_fold(path.name), []).append(path.name)
-        return entries
-
-    def find(self, parts: Sequence[str]) -> str | None:
-        """The file's true relative name. Letter case may differ, where that leaves one candidate."""
-        path = self.root
-        for part in parts:
-            names = self.entries(path).get(_fold(part), [])
-            if part not in names and len(names) != 1:
-                return None
-            path /= part if part in names else names[0]
-        return path.relative_to(self.root).as_posix() if path.is_file() else None
-
-    def image(self, name: str, folder: Sequence[str] = ()) -> str:
-        """The file that a row names, from `folder`. Of an absolute path, the longest tail there counts."""
-        parts = [part for part in re.split(r"[\\/]", name) if part not in ("", ".")]
-        starts = range(len(parts)) if re.match(r"[\\/]|[A-Za-z]:[\\/]", name) else [0]
-        for start in starts:
-            if true_name := self.find([*folder, *parts[start:]]):
-                return true_name
-        raise VislabError(
-            f"the image {name} is not in {self.root.joinpath(*folder)}. Add it or remove the row."
-        )
-
-
-def _fold(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def write_folder(out: Path, table: Table, images: Iterable[Tensor], kind: str = "png") -> None:

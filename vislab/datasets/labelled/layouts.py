@@ -1,22 +1,17 @@
 """Where a labelled folder keeps its tables or shards, and which part of the dataset each belongs to."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from vislab.datasets.labelled.part_column import PART_WORDS, TEST, TRAIN, VALID
-from vislab.datasets.labelled.shards import image_columns
+from vislab.datasets.labelled.parts import named_parts
 from vislab.errors import VislabError, listing, require
-from vislab.io.parquet_files import NUMBERED_SHARD, open_parquet, require_all_shards
-from vislab.splits.table import PARTS, Table
+from vislab.io.parquet_files import NUMBERED_SHARD, image_columns, require_all_shards
+from vislab.splits.table import PARTS
 
 TABLES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 DEPTH = 3  # of the folders below the root that are searched
-POOL = "the dataset option ignore_parts=true"
 
 
 def is_table(path: Path) -> bool:
@@ -33,12 +28,6 @@ def survey(root: Path) -> list[Path]:
         wanted = [name for name in names if name.lower() in TABLES or name.lower().endswith(".parquet")]
         files += [folder / name for name in wanted if not name.startswith(".")]
     return sorted(files)
-
-
-def named_parts(names: Iterable[str]) -> set[int]:
-    """The parts that these names of files or folders speak of, as `train-00` and `my_test` do."""
-    words = (word for name in names for word in re.split(r"[-._ 0-9]", name.lower()))
-    return {PART_WORDS[word] for word in words if word in PART_WORDS}
 
 
 def find_layout(root: Path) -> dict[Path, int | None]:
@@ -79,7 +68,7 @@ def _one_kind(root: Path, files: Sequence[Path]) -> list[Path]:
     others = [path for path in files if not is_table(path)]
     if not tables:
         return others
-    shards = [path for path in others if image_columns(open_parquet(root / path).schema_arrow)]
+    shards = [path for path in others if image_columns(root / path)]
     require(
         not shards,
         f"{root} holds both {tables[0]} and shards of images, such as {listing(shards[:1])}. Keep one kind.",
@@ -123,31 +112,3 @@ def _require_one_series(root: Path, parts: dict[Path, int | None]) -> None:
         )
     for (folder, _), copies in by_number.items():  # a copy would stand in for a shard that is missing
         require(len(copies) == 1, f"{root / folder} has copies of one shard: {listing(copies)}. Keep one.")
-
-
-def set_partition(root: Path, table: Table, row_parts: Sequence[int | None], pool: bool) -> list[str]:
-    """Give the table the dataset's own parts, and return what a reader of results must know of them."""
-    present = {part for part in row_parts if part is not None}
-    if pool:
-        require(present, f"{root} has no parts of its own, so leave out {POOL}.")
-        return []
-    if len(present) < 2:
-        return [
-            f"The dataset's only part is {PARTS[part]}, so a fifth of each cell is for testing."
-            for part in present
-        ]
-    require(TRAIN in present, f"{root} has no training part. Add it, or pool the others with {POOL}.")
-    caveats = []
-    partition = np.array(row_parts, dtype=np.int64)
-    if TEST not in present:
-        partition[partition == VALID] = TEST
-        caveats.append("The dataset has no test part, so its validation part is used as one.")
-    table.partition = partition
-    cells = np.arange(len(table.space))
-    trained, tested = (np.isin(cells, table.cells[partition == part]) for part in (TRAIN, TEST))
-    way_out = f"To hold cells out, name them with --hold-out, and pool the parts with {POOL}."
-    require((trained & tested).any(), f"The training and test parts of {root} share no cell. {way_out}")
-    if (tested & ~trained).any():
-        untrained = table.space.listing(tested & ~trained)
-        caveats.append(f"Cells that only the test part has, and no judge learns from: {untrained}. {way_out}")
-    return caveats

@@ -1,6 +1,5 @@
 """What the video datasets share: scenes that are checked once, cut into clips, and decoded once."""
 
-import json
 import os
 from abc import abstractmethod
 from collections import Counter
@@ -99,7 +98,7 @@ class Clips(Stored):
         """`files` are those of each scene. They are read again only if one of them was touched."""
         question = [self.name, list(files), self.frames, self.stride, self.names]
         all_files = [path for paths in files.values() for path in paths]
-        parsed = json.loads(remembered(all_files, question, lambda: json.dumps(self._read_all(files))))
+        parsed = remembered(all_files, question, lambda: self._read_all(files))
         lengths = Counter(scene["length"] for scene in parsed.values() if "length" in scene)
         usual = max(lengths, key=lambda length: (lengths[length], length), default=0)
         faults = {

@@ -93,11 +93,10 @@ class Covla(Clips):
         """In Unix milliseconds. They are read again only if a file was touched."""
         files = [self.records(name)[0] for name in scenes]
 
-        def read_times() -> str:
-            first_records = (read_records(file)[0] for file in track(files, "Finding drives"))
-            return json.dumps([float(record["timestamp"]) for record in first_records])
+        def read_times() -> list[float]:
+            return [float(read_records(file)[0]["timestamp"]) for file in track(files, "Finding drives")]
 
-        return json.loads(remembered(files, "start times", read_times)) if files else []
+        return remembered(files, "start times", read_times) if files else []
 
     def parts(self, scenes: list[str], table: Table) -> NDArray[np.int64]:
         """A fifth of the drives is for testing, by day and by night. A drive's scenes stay together."""

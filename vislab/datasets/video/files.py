@@ -13,7 +13,7 @@ from PIL import Image, ImageSequence
 from vislab.datasets.images import open_image, read_image, square
 from vislab.errors import VislabError, require
 from vislab.extras import import_extra
-from vislab.io.files import require_data
+from vislab.io.files import reading
 
 Footage = Path | list[Path]
 """A video file, or an image file for each frame."""
@@ -27,13 +27,13 @@ def is_movie(path: Path) -> bool:
 @contextmanager
 def _movie(path: Path) -> Iterator[tuple[Any, Any]]:
     av = import_extra("av", "video")
-    require_data(path)
-    try:
-        with path.open("rb") as file, av.open(file, format="mp4", metadata_errors="ignore") as container:
-            require(container.streams.video, f"{path} holds no video.")
-            yield container, container.streams.video[0]
-    except (av.FFmpegError, OSError) as error:
-        raise VislabError(f"{path} is truncated or damaged ({error.strerror or error}).") from None
+    with (
+        reading(path, "video", (av.FFmpegError, OSError)),
+        path.open("rb") as file,
+        av.open(file, format="mp4", metadata_errors="ignore") as container,
+    ):
+        require(container.streams.video, f"{path} holds no video.")
+        yield container, container.streams.video[0]
 
 
 def count_frames(footage: Footage) -> int:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from vislab.errors import VislabError, listing, require
 from vislab.io.csv_files import CsvFile
 from vislab.io.files import PathLike
-from vislab.io.parquet_files import open_parquet, reading, require_all_shards
+from vislab.io.parquet_files import open_parquet, require_all_shards
 from vislab.progress import note
 
 DEPTH = 4  # of the folders below the root that are searched
@@ -190,12 +190,6 @@ def _read_partition(path: Path, ids: Sequence[str]) -> NDArray[np.int64]:
     return partition
 
 
-def _open_shard(path: Path) -> Any:
-    shard = open_parquet(path)
-    require("image" in shard.schema_arrow.names, f"{path} is not CelebA: it has no column `image`.")
-    return shard
-
-
 def _read_shards(paths: Sequence[Path]) -> Annotations:
     """Hugging Face's form, in which a shard's name, or else its folder's, gives its part."""
     parts = {
@@ -204,22 +198,27 @@ def _read_shards(paths: Sequence[Path]) -> Annotations:
     }
     paths = sorted(paths, key=lambda path: (parts[path] or 0, path))
     require_all_shards(paths)
-    shards = [_open_shard(path) for path in paths]
-    schemas = [shard.schema_arrow.names for shard in shards]
+    schemas, sizes = [], []
+    for path in paths:
+        with open_parquet(path) as file:
+            schemas.append(file.schema_arrow.names)
+            sizes.append(file.metadata.num_rows)
+            has_file_names = "image.path" in [column.path for column in file.schema]
+        require("image" in schemas[-1], f"{path} is not CelebA: it has no column `image`.")
     names = [name for name in schemas[0] if all(name in schema for schema in schemas)]
-    shard_of = np.repeat(np.arange(len(paths)), [shard.metadata.num_rows for shard in shards])
+    shard_of = np.repeat(np.arange(len(paths)), sizes)
 
     def read(name: str) -> list[Any]:
         values = []
-        for path, shard in zip(paths, shards, strict=True):
-            with reading(path):
-                values += shard.read([name]).flatten()[name].to_pylist()
+        for path in paths:
+            with open_parquet(path) as file:
+                values += file.read([name]).flatten()[name].to_pylist()
         return values
 
     def where(row: int) -> str:
         return f"{paths[shard_of[row]]}, row {row - np.searchsorted(shard_of, shard_of[row])}"
 
-    stored = read("image.path") if "image.path" in [column.path for column in shards[0].schema] else [""]
+    stored = read("image.path") if has_file_names else [""]
     if all(stored):
         ids = list(map(_base_name, stored))
     else:
