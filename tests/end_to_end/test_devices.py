@@ -18,7 +18,7 @@ from vislab.io.cache import cached
 from vislab.metrics.judges import learned, store
 from vislab.metrics.scores import batch_size
 from vislab.runtime import best_device
-from vislab.studies.workers.pool import Task, run_local
+from vislab.studies.workers.pool import Stage, run_local
 from vislab.studies.workers.slots import demand_of, slots
 from vislab.training.jobs import make_job, resolve
 from vislab.training.losses import UNCHECKED_BATCHES, DivergenceCheck
@@ -131,7 +131,7 @@ def test_workers_on_two_gpus_of_16_gb(setting, demands, workers, wanted, monkeyp
 def test_a_worker_gets_its_device(monkeypatch):
     monkeypatch.setattr("vislab.studies.workers.pool.slots", lambda *_: ["cuda:1"])
     check = "import vislab.runtime; assert str(vislab.runtime.requested_device()) == 'cuda:1'"
-    assert run_local([Task("check", partial(exec, check))], None, 1) == []
+    assert run_local([Stage("check", partial(exec, check))], None, 1) == []
 
 
 # Windows

@@ -1,6 +1,7 @@
 """Configs, studies and flags mean what was typed, or are refused with the cause."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 from conftest import ROOT, TINY_FLAGS, call
@@ -203,8 +204,8 @@ def test_a_run_goes_to_the_folder_that_was_typed(name, monkeypatch):
 
 def test_an_option_that_is_false_reaches_the_study(monkeypatch, capsys):
     changes = []
-    monkeypatch.setattr("vislab.studies.plan.plan", lambda _, __, given: changes.extend(given))
-    monkeypatch.setattr("vislab.studies.plan.describe", str)
+    plan = SimpleNamespace(overview=str)
+    monkeypatch.setattr("vislab.studies.run.plan_study", lambda _, __, given: changes.extend(given) or plan)
     call(
         "study",
         "smoke",

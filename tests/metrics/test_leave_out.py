@@ -13,7 +13,7 @@ from vislab.metrics.judges.leave_out import estimate_accuracy, folds, has_images
 from vislab.splits import Split
 from vislab.studies import add_results
 from vislab.studies.report.claims import Claim, judge_claim
-from vislab.studies.report.view import View
+from vislab.studies.report.shown_results import ShownResults
 
 CORNER = [0, 1, 2, 4]
 
@@ -92,6 +92,6 @@ def test_a_perfect_sampler_wins_only_if_the_estimate_is_good(tmp_path, monkeypat
             fresh = Shapes2D(64, seed=seed + 1)
             scores = scorer.score(fresh.images(8 * rows + shown), torch.from_numpy(fresh.table.labels[rows]))
             add_results(tmp_path / "study", scores, arm=arm, seed=seed)
-    view = View(tmp_path / "study", None, {})
-    assert judge_claim(view.seeds, Claim("perfect", ">", "memoriser"), 1).worded() == outcome
+    shown = ShownResults(tmp_path / "study", None, {})
+    assert judge_claim(shown.seeds, Claim("perfect", ">", "memoriser"), 1).worded() == outcome
     assert scores["levels"]["1"].get("estimated_accuracy") == (1 if outcome == "agrees" else None)

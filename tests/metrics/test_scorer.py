@@ -290,7 +290,8 @@ def test_a_folder_joins_with_the_studys_judges_and_other_conditioning_gets_no_ve
     about = json.loads((study / "study.json").read_text())
     assert not any("theirs" in claim for claim in about["compare"])
     assert any(
-        "no verdict on dit > theirs: its conditioning is quantised" in text for text in about["warnings"]
+        "no verdict on dit > theirs: its conditioning is quantised" in text
+        for text in about["caveats"]["theirs"]
     )
     assert set(pd.read_csv(study / "results.csv").query("arm == 'theirs'").step) == {4, 9}
 
@@ -339,7 +340,7 @@ def test_a_replaced_arm_leaves_no_claim_or_warning_behind(scorer, study, monkeyp
         add_results(study, scores, arm="theirs", seed=9, conditioning=conditioning)
         about = json.loads((study / "study.json").read_text())
         assert (["dit", ">", "theirs"] in about["compare"]) == is_fair
-        assert any("no verdict" in text for text in about["warnings"]) != is_fair
+        assert any("no verdict" in text for text in about["caveats"].get("theirs", [])) != is_fair
         shutil.rmtree(study / "runs" / "theirs")
         (study / "results.csv").unlink()
     assert "No other arm has seed 9" in capsys.readouterr().err

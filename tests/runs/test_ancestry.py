@@ -12,7 +12,7 @@ from vislab.errors import VislabError
 from vislab.io.json_files import write_json
 from vislab.splits import load_split
 from vislab.studies import run_study
-from vislab.studies.plan import plan
+from vislab.studies.run import plan_study
 from vislab.studies.spec import study_from
 from vislab.tokenizers import FSQ
 
@@ -109,7 +109,7 @@ def test_a_study_does_not_average_runs_that_began_from_other_checkpoints(tmp_pat
     def planned(file, seed):
         settings = {"model.init_from": f"{tmp_path}/{name}/checkpoints/{file}"}
         study = study_from({"base": base | settings, "arms": ["dit"], "seeds": seed}, "study")
-        return plan(study, tmp_path / "study", [])
+        return plan_study(study, tmp_path / "study", []).jobs
 
     job = planned("last.ckpt", 0)["dit", 0]
     job.folder.start(job.config, job.settings)

@@ -108,7 +108,7 @@ def test_a_line_in_the_table_reaches_the_config_the_settings_and_the_tokenizers_
 @RELEASES
 def test_a_study_is_lengthened_and_takes_a_new_seed_like_its_others(release, enter, monkeypatch):
     enter(release)
-    monkeypatch.setattr("vislab.studies.workers.tasks.cached_judges", None)
+    monkeypatch.setattr("vislab.studies.generator_work.cached_judges", None)
     monkeypatch.setattr("vislab.runs.starting.cached_judges", None)
     before, judges = provenance(RUN), (RUN / "judge.pt").read_bytes()
     run_study("study", seeds=[0, 1], settings={"trainer.max_steps": 3})

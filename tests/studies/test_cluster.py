@@ -49,15 +49,15 @@ def cluster(monkeypatch, tmp_path):
 
 def test_a_job_is_requeued_at_its_time_limit(cluster, tmp_path):
     (tmp_path / "torch.py").write_text("set_num_threads = int")  # so that a job starts well within its limit
-    task = workers.Task("stalling", partial(exec, STALLS_ONCE))
-    assert workers.run_slurm([task], {"time": 3 / 60}, 1, tmp_path / "logs") == []
+    stage = workers.Stage("stalling", partial(exec, STALLS_ONCE))
+    assert workers.run_slurm([stage], {"time": 3 / 60}, 1, tmp_path / "logs") == []
     assert (tmp_path / "attempts").read_text() == "xx"
 
 
 def test_a_requeued_run_goes_on_from_its_checkpoint(cluster, trained, tmp_path, monkeypatch):
-    def requeue_the_run_once(tasks, threads, **_):
+    def requeue_the_run_once(stages, threads, **_):
         """In this process, since each job would take seconds to start. The cache has what the run needs."""
-        job = workers.SlurmJob(tasks[-1].work, threads)
+        job = workers.SlurmJob(stages[-1].work, threads)
         with pytest.raises(SystemExit):
             job()
         assert pickle.loads(pickle.dumps(job.checkpoint())).result() is None
@@ -88,11 +88,11 @@ def test_one_process_trains_among_six_slurm_tasks_and_two_ranks_are_refused(
 def test_a_command_that_a_worker_started_ends_with_that_worker():
     command = (
         "import time, vislab.cli as cli; "
-        "cli.make_parser = lambda: (print(flush=True), time.sleep(20)); "
+        "cli.make_parser = lambda: (print('started', flush=True), time.sleep(20), print('outlived it')); "
         "cli.main(['report'])"
     )
     worker = f"import sys, vislab.processes as p; p.call_tethered([sys.executable, '-c', {command!r}])"
-    with subprocess.Popen([sys.executable, "-c", worker], stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
+    with subprocess.Popen([sys.executable, "-c", worker], stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "started\n"
         process.kill()
-        process.communicate(timeout=10)  # which reads until the command, too, has closed the pipe
+        assert process.stdout.read() == ""  # which reads until the command, too, has closed the pipe

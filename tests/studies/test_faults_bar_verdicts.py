@@ -26,7 +26,8 @@ from vislab.runs.store.folder import RunFolder
 from vislab.splits import Split
 from vislab.studies import add_results, run_study
 from vislab.studies.report.claims import Claim, judge_claim, judge_task_claim
-from vislab.studies.report.view import View
+from vislab.studies.report.shown_results import ShownResults
+from vislab.studies.report.warnings import about_generators, in_full
 from vislab.studies.results import collect
 from vislab.training import ScoreSamples
 
@@ -53,8 +54,8 @@ def drawn(seed, cells=None, n=8):
 
 
 def verdict(study, level=2):
-    view = View(study, None, {})
-    return judge_claim(view.seeds, view.claims[0], level)
+    shown = ShownResults(study, None, {})
+    return judge_claim(shown.seeds, shown.claims[0], level)
 
 
 class Model(LightningModule):
@@ -166,12 +167,27 @@ def test_faults_that_a_release_stored_as_sentences_bar_too(tmp_path):
     stored |= {"identity_version": 2, "warnings": ["a: It was selected on held-out cells, by a callback."]}
     (study / "study.json").write_text(json.dumps(stored))
     assert verdict(study).barred_by is Fault.SELECTION
-    assert View(study, None, {}).about["faults"] == {"a": [Fault.SELECTION], "b": []}
+    assert ShownResults(study, None, {}).about["faults"] == {"a": [Fault.SELECTION], "b": []}
+
+
+def test_caveats_that_a_release_stored_among_the_warnings_keep_their_arm(tmp_path):
+    study = write_study(tmp_path, {"a": {"accuracy": 0.9}, "b": {"accuracy": 0.1}}, seeds=1, samples=None)
+    stored = json.loads((study / "study.json").read_text())
+    del stored["caveats"]
+    stored["warnings"] = [
+        "Few images: 3.",
+        "a: It leaked: twice.",
+        "b: It is hidden.",
+        "Lengthened at step 2.",
+    ]
+    (study / "study.json").write_text(json.dumps(stored))
+    shown = ShownResults(study, ["a"], {"a": "Mine"})
+    assert in_full(shown, about_generators(shown)) == ["Few images: 3.", "Mine: It leaked: twice."]
 
 
 def test_a_figure_that_was_not_measured_is_a_doubt(tmp_path):
     study = write_study(tmp_path, {"a": {"accuracy": 0.9}, "b": {"accuracy": 0.1}}, samples=None)
-    seeds, claim = View(study, None, {}).seeds, Claim("a", ">", "b")
+    seeds, claim = ShownResults(study, None, {}).seeds, Claim("a", ">", "b")
 
     def barred_without(metric):
         lacking = seeds.assign(**{metric: seeds[metric].where((seeds.level == 0) | (seeds.arm == "a"))})

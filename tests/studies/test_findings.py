@@ -9,11 +9,13 @@ import pytest
 from made_up import write_study
 from scipy import stats
 
+from vislab.faults import Fault
 from vislab.runs.store.folder import RunFolder
+from vislab.studies.plan import resolved_grid
 from vislab.studies.report.differences import between
 from vislab.studies.report.effects import factor_effects
-from vislab.studies.report.sweeps import resolved_grid
-from vislab.studies.report.view import View
+from vislab.studies.report.shown_results import ShownResults
+from vislab.studies.results import collect, read_description
 from vislab.studies.spec import study_from
 from vislab.tokenizers import Matte
 
@@ -123,11 +125,28 @@ def test_the_report_says_whether_a_claim_holds_on_the_whole_grid(tmp_path, visla
     assert f"{question}no (agrees at 1 of 2, disagrees at 1 of 2)." in mixed
 
 
+def test_an_effect_carries_the_faults_of_its_arms(tmp_path, vislab, drawn_marks):
+    study = write_grid(tmp_path, [0.6, 0.9, 0.3, 0.1])
+    RunFolder(study / "runs/maskgit+embedding-mlp/seed0").record(faults=[Fault.REPEATS])
+    RunFolder(study / "runs/maskgit+embedding-linear/seed1").record(faults=[Fault.LEAK])
+    collect(study)
+    vislab("report", study)
+    effects = pd.read_csv(study / "effects.csv", keep_default_na=False)
+    both = "leak; repeated samples"
+    assert set(zip(effects.within, effects.faults, strict=True)) == {
+        ("", both),
+        ("dit", ""),
+        ("maskgit", both),
+    }
+    again = factor_effects(pd.read_csv(study / "summary.csv"), read_description(study)["grid"])
+    assert again.faults.tolist() == effects.faults.tolist()
+
+
 def test_a_footnote_names_the_arms_of_a_grid_briefly(tmp_path):
-    view = View(write_grid(tmp_path, [0.5] * 4), None, {"maskgit": "MaskGIT"})
-    chosen = (view.arms, view.arms[2:], view.arms[1::2], view.arms[:1])
+    shown = ShownResults(write_grid(tmp_path, [0.5] * 4), None, {"maskgit": "MaskGIT"})
+    chosen = (shown.arms, shown.arms[2:], shown.arms[1::2], shown.arms[:1])
     names = ["every arm", "MaskGIT", "every arm with embedding linear", "dit+embedding-mlp"]
-    assert list(map(view.name_of, chosen)) == names
+    assert list(map(shown.name_of, chosen)) == names
 
 
 @pytest.mark.parametrize("saw", [True, False])
@@ -201,6 +220,6 @@ def test_the_settings_of_an_earlier_study_tell_what_its_tokenizers_saw(tmp_path)
     del about["tokenizers"]
     (study / "study.json").write_text(json.dumps(about))
     shutil.rmtree(study / "runs")
-    tokenizers = View(study, None, {}).tokenizers
+    tokenizers = ShownResults(study, None, {}).tokenizers
     assert [tokenizer.saw_held_out for tokenizer in tokenizers.values()] == [True, False, None]
     assert tokenizers["all"].builds_in == Matte.builds_in is not None

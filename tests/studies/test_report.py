@@ -18,14 +18,14 @@ from PIL import Image
 
 from vislab.plots import Size
 from vislab.splits import load_split
-from vislab.studies.plan import plan
-from vislab.studies.report import page
+from vislab.studies.report import html_page
+from vislab.studies.report.benchmarks import benchmarks
 from vislab.studies.report.figures import curves, maps
 from vislab.studies.report.figures.verdicts import verdicts
+from vislab.studies.report.shown_results import ShownResults
 from vislab.studies.report.text_table import TextTable
-from vislab.studies.report.view import View
 from vislab.studies.results import LOSSES, collect
-from vislab.studies.setups import benchmarks, describe_arms
+from vislab.studies.run import plan_study
 from vislab.studies.spec import read_study
 
 LR = "model.optimizer.lr"
@@ -59,8 +59,8 @@ def study(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def view(study):
-    return View(study, None, {})
+def shown(study):
+    return ShownResults(study, None, {})
 
 
 def embedded(text, alt):
@@ -86,13 +86,13 @@ def test_the_page_opens_with_doubts_split_verdicts_and_names(study):
     assert text.count("<dt>Dataset") == 1
 
 
-def test_an_outside_arm_is_marked_and_shows_its_samples(study, view):
+def test_an_outside_arm_is_marked_and_shows_its_samples(study, shown):
     text = (study / "report.html").read_text()
     assert "unet (outside)" in text and "model: &lt;b&gt;UNet; weights: 180,000" in text
     assert "unet & reconstructions" not in (study / "figures" / "ceilings.tex").read_text()
     (strip,) = embedded(text, "Samples of triangle, blue, small by unet")
     assert strip.size == (8 * 4, 4) and np.unique(strip).tolist() == [7]
-    line = curves.over_training(view, "accuracy", Size()).axes[1].lines[-1]
+    line = curves.over_training(shown, "accuracy", Size()).axes[1].lines[-1]
     assert line.get_ydata() == pytest.approx([51, 51]) and line.get_xdata()[1] >= 100
 
 
@@ -105,16 +105,16 @@ def test_every_pdf_is_a_column_wide_and_embeds_truetype(study):
         assert page_width(file) == pytest.approx(3.25)
 
 
-def test_the_verdicts_show_the_planted_gaps(view):
+def test_the_verdicts_show_the_planted_gaps(shown):
     for panel, gap, verdict in zip(
-        verdicts(view, Size()).axes, (30, -30), ("agrees", "disagrees"), strict=True
+        verdicts(shown, Size()).axes, (30, -30), ("agrees", "disagrees"), strict=True
     ):
         assert [text.get_text() for text in panel.texts] == [verdict] * 2
         assert panel.lines[-1].get_xdata() == pytest.approx([gap])
 
 
-def test_a_sweep_is_drawn_against_its_values_which_the_summary_holds(study, view):
-    panel = curves.sweep(view, LR, Size()).axes[2]
+def test_a_sweep_is_drawn_against_its_values_which_the_summary_holds(study, shown):
+    panel = curves.sweep(shown, LR, Size()).axes[2]
     assert panel.lines[0].get_xydata() == pytest.approx(np.array([[3e-5, 41], [1e-3, 81], [0.1, 21]]))
     assert band_at(panel, 1e-3) == pytest.approx([81 - HALF_WIDTH, 81 + HALF_WIDTH], abs=1e-3)
     assert panel.get_xscale() == "log"
@@ -126,7 +126,9 @@ def test_a_study_stores_the_values_that_its_arms_run_with(tmp_path):
     grid = {LR: [0.1, "1e-3"], "model.ema": [0.5], "config": ["shapes2d-mirror"]}
     (tmp_path / "mine.yaml").write_text(yaml.safe_dump({"base": TINY, "arms": ["dit"], "grid": grid}))
     spec = read_study(str(tmp_path / "mine.yaml"))
-    described = json.loads(json.dumps(describe_arms(spec, plan(spec, tmp_path / "out", ["--model.ema=0.9"]))))
+    described = json.loads(
+        json.dumps(plan_study(spec, tmp_path / "out", ["--model.ema=0.9"]).description({}))
+    )
     assert list(described["grid"].values()) == [
         {"arm": "dit", "values": {LR: rate, "model.ema": 0.9, "config": "shapes2d-mirror"}}
         for rate in (0.1, 1e-3)
@@ -135,11 +137,11 @@ def test_a_study_stores_the_values_that_its_arms_run_with(tmp_path):
     assert described["datasets"] == dict.fromkeys(spec.arms, names)
 
 
-def test_the_loss_is_drawn_for_the_arms_that_have_one(study, view):
-    figure = curves.loss(view, view.table("losses.csv", LOSSES), Size())
+def test_the_loss_is_drawn_for_the_arms_that_have_one(study, shown):
+    figure = curves.loss(shown, shown.table("losses.csv", LOSSES), Size())
     assert [line.get_xydata().tolist() for line in figure.axes[0].lines] == [[[25, 3], [50, 2]]]
     assert band_at(figure.axes[0], 25) == pytest.approx([3 - HALF_WIDTH, 3 + HALF_WIDTH], abs=1e-3)
-    assert "loss" not in set(view.results.metric)
+    assert "loss" not in set(shown.results.metric)
 
 
 def test_arms_labels_and_size_act_on_all_but_the_summary(study, tmp_path, capsys):
@@ -173,9 +175,9 @@ def test_a_bad_option_is_refused(study, flags, words, refused):
 
 def test_the_split_and_its_fingerprints_outlast_the_runs(study, tmp_path):
     out = shutil.copytree(study, tmp_path / "out", ignore=shutil.ignore_patterns("runs"))
-    without_runs = View(out, None, {})
+    without_runs = ShownResults(out, None, {})
     (benchmark,) = benchmarks(without_runs)
-    assert benchmark.fingerprints == benchmarks(View(study, None, {}))[0].fingerprints
+    assert benchmark.fingerprints == benchmarks(ShownResults(study, None, {}))[0].fingerprints
     assert all(benchmark.split.level(cell) == SHAPES.level(cell) for cell in SHAPES.cells())
     assert without_runs.outside == ["unet"]
 
@@ -197,7 +199,7 @@ def test_the_picture_of_240_cells_has_each_in_its_place():
 
 def test_clips_are_compressed_until_the_page_fits_and_still_play(tmp_path, monkeypatch):
     noise = torch.rand(8, 3, 3, 64, 64, generator=torch.Generator().manual_seed(0))
-    monkeypatch.setattr(page, "MOST_BYTES", 700_000)  # without loss, the clips alone take 3 MB
+    monkeypatch.setattr(html_page, "MOST_BYTES", 700_000)  # without loss, the clips alone take 3 MB
     call("report", write_study(tmp_path, {"dit": {"accuracy": 0.5}}, seeds=1, samples=lambda _: noise))
     text = (tmp_path / "report.html").read_text()
     assert len(text.encode()) < 700_000 and "were compressed" in text
@@ -214,5 +216,5 @@ def test_a_held_out_cell_names_the_split_with_or_without_a_list(hold_out, tmp_pa
     file = tmp_path / "study.yaml"
     file.write_text(yaml.safe_dump({"base": {"data.hold_out": hold_out}, "arms": ["dit"], "seeds": [0]}))
     spec = read_study(str(file))
-    described = describe_arms(spec, plan(spec, tmp_path / "out", []))
+    described = plan_study(spec, tmp_path / "out", []).description({})
     assert described["datasets"]["dit"]["split"] == "without color=blue,size=small"

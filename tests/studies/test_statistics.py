@@ -1,3 +1,4 @@
+import json
 import math
 
 import pandas as pd
@@ -6,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from vislab.studies.report.tables import TextTable, tables
+from vislab.studies.report.shown_results import ShownResults
+from vislab.studies.report.tables import generator_tables
+from vislab.studies.report.text_table import TextTable
 from vislab.studies.statistics import Estimate, by_level, paired, per_seed, verdict
 
 
@@ -43,26 +46,23 @@ def test_verdicts(low, high, greater, equal):
     assert (verdict(gap, ">"), verdict(gap, "=")) == (greater, equal)
 
 
-def test_the_table_gives_the_final_value_then_the_peak_and_flags_undertraining():
-    seeds = per_seed(
-        by_level(
-            results(
-                ("a", 0, 1, "x", 0, 1.0),
-                ("a", 0, 1, "z", 1, 0.8),
-                ("a", 0, 2, "x", 0, 1.0),
-                ("a", 0, 2, "y", 0, 0.8),
-                ("a", 0, 2, "z", 1, 0.3),
-            )
-        )
+def test_the_table_gives_the_final_value_then_the_peak_and_flags_undertraining(tmp_path):
+    scores = results(
+        ("a", 0, 1, "x", 0, 1.0),
+        ("a", 0, 1, "z", 1, 0.8),
+        ("a", 0, 2, "x", 0, 1.0),
+        ("a", 0, 2, "y", 0, 0.8),
+        ("a", 0, 2, "z", 1, 0.3),
     )
-    seeds = seeds.assign(real_accuracy=1, untrained_accuracy=0)
-    assert tables(seeds, ["a"], [], dict.fromkeys(range(3), "Level"))[0].rows == [
-        ["a (undertrained)", "1", "90.0", "30.0", "80.0", "0.0 / 0.0"]
-    ]
-    assert (
-        tables(seeds.assign(real_accuracy=0.92), ["a"], [], dict.fromkeys(range(3), "Level"))[0].rows[0][0]
-        == "a"
+    scores.assign(n=10).to_csv(tmp_path / "results.csv", index=False)
+    (tmp_path / "study.json").write_text(
+        json.dumps({"format_version": 1, "name": "", "arms": [], "compare": []})
     )
+    shown = ShownResults(tmp_path, None, {})
+    shown.seeds = shown.seeds.assign(real_accuracy=1, untrained_accuracy=0)
+    assert generator_tables(shown)[0].rows == [["a (undertrained)", "1", "90.0", "30.0", "80.0", "0.0 / 0.0"]]
+    shown.seeds["real_accuracy"] = 0.92
+    assert generator_tables(shown)[0].rows[0][0] == "a"
 
 
 def test_latex_keeps_text_as_text():

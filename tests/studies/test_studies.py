@@ -12,9 +12,9 @@ from transformers import LlamaConfig
 
 from vislab import load_run
 from vislab.errors import VislabError
-from vislab.studies.run import plan, tasks_for
+from vislab.studies.run import plan_study
 from vislab.studies.spec import read_study
-from vislab.studies.workers.pool import Task, run_local
+from vislab.studies.workers.pool import Stage, run_local
 
 SET_TINY = ["--set", *(flag.removeprefix("--") for flag in TINY_FLAGS)]
 ARMS = {
@@ -78,13 +78,11 @@ def test_the_report_is_self_contained_and_can_be_redrawn(study, tmp_path, vislab
 
 
 def test_runs_share_what_they_can(study, tmp_path):
-    tasks = {
-        task.name: [need.name for need in task.needs]
-        for task in tasks_for(plan(read_study(str(study[0])), tmp_path, []))
-    }
-    assert len(tasks) == 6 + 2 + 1
-    assert tasks["maskgit/seed1"] == ["tokenizer of dit/seed1", "judge"]
-    assert tasks["confident/seed1"] == ["maskgit/seed1"]
+    stages = {stage.key: stage for stage in plan_study(read_study(str(study[0])), tmp_path, []).stages()}
+    needs = {stage.name: [stages[need.key].name for need in stage.needs] for stage in stages.values()}
+    assert len(stages) == 6 + 2 + 1
+    assert needs["maskgit/seed1"] == ["tokenizer of dit/seed1", "judge"]
+    assert needs["confident/seed1"] == ["maskgit/seed1"]
     trained, resampled = (study[1] / "runs" / arm / "seed1" for arm in ("maskgit", "confident"))
     assert_same_training(trained, resampled)
     assert set(pd.read_csv(resampled / "metrics.csv").step) == {6}
@@ -135,8 +133,8 @@ def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys):
 
 
 def test_nor_does_a_worker_that_dies():
-    dying = Task("dying", os.abort)
-    assert run_local([dying, Task("after", int, [dying]), Task("apart", int)], 1, 1) == ["dying", "after"]
+    dying = Stage("dying", os.abort)
+    assert run_local([dying, Stage("after", int, [dying]), Stage("apart", int)], 1, 1) == ["dying", "after"]
 
 
 def test_a_dry_run_lists_the_grid_and_writes_nothing(tmp_path, vislab):

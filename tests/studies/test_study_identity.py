@@ -19,8 +19,10 @@ from PIL import Image
 from vislab.errors import VislabError
 from vislab.models.generator import Generator
 from vislab.runs.store.folder import RunFolder
+from vislab.studies.report.shown_results import ShownResults
+from vislab.studies.report.warnings import about_generators
 from vislab.studies.results import collect, read_whole
-from vislab.studies.workers.pool import Outcomes, attempt
+from vislab.studies.workers.pool import Schedule, attempt
 
 BASE = {
     "config": "dit",
@@ -81,20 +83,20 @@ def ends():
 
 
 class Launcher:
-    """Runs a study's tasks in this process, from copies such as a worker gets."""
+    """Runs a study's stages in this process, from copies such as a worker gets."""
 
     def __init__(self):
         self.before = {}
 
-    def __call__(self, tasks, **_):
-        outcomes, work = Outcomes(tasks), {task: pickle.dumps(task.work) for task in tasks}
-        while ready := outcomes.ready():
-            outcomes.waiting.remove(task := ready[0])
-            self.before.pop(task.name, int)()
-            error = attempt(pickle.loads(work[task]), 1)
+    def __call__(self, stages, **_):
+        schedule, work = Schedule(stages), {stage: pickle.dumps(stage.work) for stage in stages}
+        while schedule.ready:
+            stage = schedule.take()
+            self.before.pop(stage.name, int)()
+            error = attempt(pickle.loads(work[stage]), 1)
             assert "Traceback" not in (error or ""), error
-            outcomes.end(task, error)
-        return outcomes.failed
+            schedule.end(stage, error)
+        return schedule.failed
 
 
 def interrupt():
@@ -184,7 +186,7 @@ def test_later_runs_keep_the_studys_judge_and_a_further_judge_is_no_other(launch
     monkeypatch.setenv("VISLAB_CACHE", str(tmp_path / "another machine"))
     judge = torch.load("out/runs/b/seed0/judge.pt", weights_only=True)
     torch.save(judge | {"state": {name: 2 * value for name, value in judge["state"].items()}}, "other.pt")
-    for module in ("studies.workers.tasks", "training.generators"):
+    for module in ("studies.generator_work", "training.generators"):
         monkeypatch.setattr(f"vislab.{module}.cached_judges", lambda *_: Path("other.pt"))
     study("--arms", "b")
     first, second = (RunFolder(Path(f"out/runs/b/seed{seed}")) for seed in (0, 1))
@@ -255,7 +257,8 @@ def test_after_a_cooldown_later_seeds_and_arms_take_the_same_way_and_the_report_
     study("--arms", "b")
     study("--arms", "b", *steps(4))
     study("--seeds", "0,1", *steps(4))
-    assert "Lengthened at step 2" in json.loads(Path("out/study.json").read_text())["warnings"][-1]
+    remarks = about_generators(ShownResults(Path("out"), None, {}))
+    assert any("Lengthened at step 2" in remark.text for remark in remarks)
     assert all(RunFolder(run).kept_steps() == [2] for run in Path("out").glob("runs/*/*"))
     call("study", "mine.yaml", "--out", "straight", "--arms", "b", "--seeds", 2, *steps(4))
     shutil.copytree("straight/runs/b/seed2", "out/runs/b/seed2")
@@ -276,11 +279,11 @@ TASK = """
 from dataclasses import dataclass
 from pathlib import Path
 
-from vislab.studies.experiments import Experiment, Outcome, Stage
+from vislab.studies.task import CachedStage, Outcome, Task
 
 
 @dataclass
-class Count(Experiment):
+class Count(Task):
     words: str = "words.txt"
     metrics = {"accuracy": ""}
     levels = ["Seen"]
@@ -289,7 +292,7 @@ class Count(Experiment):
         return {"words": Path(self.words).read_text()}
 
     def stages(self, seed):
-        return [[Stage("count", [], self.count)]]
+        return [CachedStage("count", [], self.count)]
 
     def count(self, folder):
         (folder / "count").write_text("1")
@@ -307,11 +310,11 @@ def test_a_task_is_known_by_its_code_and_its_inputs(launcher, refuses):
     assert "a/seed1: FAILED. Its files changed" in refuses("--arms", "a")
     assert "The stored arm a ran on other data" in refuses("--arms", "b")
     Path("words.txt").write_text("one")
-    (stage,) = sys.modules["own_task"].Count().stages(0)[0]
-    key = stage.key
+    task = sys.modules["own_task"].Count()
+    key = task.stages(0)[0].key
     edit("own_task.py", 'write_text("1")', 'write_text("2")')
     assert "the code of own_task.Count was edited" in refuses()
-    assert stage.key != key
+    assert task.stages(0)[0].key != key
 
 
 class World:

@@ -16,12 +16,11 @@ from test_cluster import LocalSlurm
 from vislab.datasets.registry import open_data
 from vislab.errors import VislabError
 from vislab.studies import run_study
-from vislab.studies.plan import plan
 from vislab.studies.report.figures import reconstructions
+from vislab.studies.run import plan_study
 from vislab.studies.spec import study_from
 from vislab.studies.workers import pool as workers
 from vislab.studies.workers.pool import run_here
-from vislab.studies.workers.tasks import tasks_for, with_checks
 
 UNCHOSEN = {key: value for key, value in TINY.items() if not key.startswith("tokenizer")}
 
@@ -30,7 +29,7 @@ UNCHOSEN = {key: value for key, value in TINY.items() if not key.startswith("tok
 def study_with(tmp_path, monkeypatch):
     """Write a study whose tokenizer is named by a config that counts as shipped."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("vislab.studies.plan.CONFIGS", tmp_path / "shipped")
+    monkeypatch.setattr("vislab.studies.generator_plan.CONFIGS", tmp_path / "shipped")
     (tmp_path / "shipped").mkdir()
 
     def write(tokenizer):
@@ -54,7 +53,7 @@ def test_a_poor_default_stops_a_new_study_until_the_user_accepts_it(
     picture = Path(re.search(r"in (\S+\.png)", message)[1])
     drawn = picture.read_bytes()
     assert not Path("out/runs").exists()
-    monkeypatch.setattr(workers, "run_local", lambda tasks, workers, threads: run_here(tasks, threads))
+    monkeypatch.setattr(workers, "run_local", lambda stages, workers, threads: run_here(stages, threads))
     monkeypatch.setattr(workers, "warm_up", lambda: None)
     assert message in refused("study", study, "--out", "out")
 
@@ -113,13 +112,15 @@ def test_only_a_tokenizer_that_the_user_left_alone_is_checked(
     Path("chooses.yaml").write_text("tokenizer: {trainer: {max_steps: 5}}")
     arms = {"quick": {"config": "dit", "model.sampling.steps": 2}, "dit": None}
     study = study_from({"base": UNCHOSEN | base, "arms": arms, "seeds": [3, 4]}, "mine")
-    jobs = plan(study, tmp_path / "out", changes)
-    tasks = with_checks(tasks_for(jobs), jobs, tmp_path / "out")
-    checks = [task for task in tasks if task.name.startswith("reconstructions")]
-    assert checks == tasks[: int(is_checked)]
+    stages = plan_study(study, tmp_path / "out", changes).stages()
+    checks = [stage for stage in stages if stage.name.startswith("reconstructions")]
+    assert checks == stages[: int(is_checked)]
     for check in checks:
         assert [need.name for need in check.needs] == ["tokenizer of quick/seed3", "judge"]
-    assert [task.after for task in tasks if task.name.startswith(("quick", "dit"))] == [checks] * 4
+    awaited = [
+        {check.key for check in stage.after} for stage in stages if stage.name.startswith(("quick", "dit"))
+    ]
+    assert awaited == [{check.key for check in checks}] * 4
 
 
 @pytest.mark.parametrize("launcher", ["here", "local", "slurm"])
@@ -134,9 +135,9 @@ def test_a_stop_ends_the_study_but_a_failure_does_not(launcher, tmp_path, monkey
         "slurm": partial(workers.run_slurm, options={}, logs=tmp_path / "logs"),
     }[launcher]
     stop = "from vislab.studies.workers.pool import Stop; raise Stop('Too poor.')"
-    broken = workers.Task("broken", partial(int, "x"), demand="no GPU")
-    check = workers.Task("check", partial(exec, stop, {}), after=[broken], demand="no GPU")
-    run = workers.Task("run", (tmp_path / "trained").touch, after=[check], demand="no GPU")
+    broken = workers.Stage("broken", partial(int, "x"), demand="no GPU")
+    check = workers.Stage("check", partial(exec, stop, {}), after=[broken], demand="no GPU")
+    run = workers.Stage("run", (tmp_path / "trained").touch, after=[check], demand="no GPU")
     with pytest.raises(VislabError, match=r"^Too poor\.$"):
         launch([run, check, broken], threads=1)
     assert not (tmp_path / "trained").exists()

@@ -10,7 +10,7 @@ from languages import WORDS, interrupted, read_lines, saved, tiny, write_lines
 from torch.nn import functional as F
 
 from vislab.errors import VislabError
-from vislab.studies.experiments import Outcome
+from vislab.studies.task import Outcome
 from vislab.text import LanguageModel, Letters, Points24, Reasoner
 from vislab.text.lm.tuning import optimise
 from vislab.text.reasoning.points24 import CARDS, Puzzle, deal, solve

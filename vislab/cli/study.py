@@ -19,7 +19,7 @@ from vislab.cli.flags import (
 from vislab.config.presets import find_config, is_study_folder, shipped_names
 from vislab.errors import VislabError
 from vislab.processes import quit_on_interrupt
-from vislab.studies.seeds import parse_seeds
+from vislab.studies.grid import parse_seeds
 
 
 def add_commands(commands: Commands) -> None:
@@ -79,8 +79,7 @@ def study(args: Namespace) -> None:
             tasks = re.findall(rb"(?m)^task: *(vislab\.\w+)\.", content)
             workers.warm_up(*map(bytes.decode, tasks))
         from vislab.config.arguments import overrides
-        from vislab.studies.plan import describe, plan
-        from vislab.studies.run import carry_out, open_study
+        from vislab.studies.run import carry_out, open_study, plan_study
 
     spec, out = open_study(args.name, args.out)
     spec = spec.narrowed(args.arms and args.arms.split(","), args.seeds)
@@ -90,14 +89,14 @@ def study(args: Namespace) -> None:
         typed_as = dict(args.option).get(name, value)
         data[f"options.{name}"] = value if isinstance(value, list) else typed_as
     changes = {f"data.{key}": value for key, value in data.items()} | dict(args.set)
-    jobs = plan(spec, out, overrides(changes))
+    plan = plan_study(spec, out, overrides(changes))
     if args.dry_run:
-        return print(describe(jobs))
+        return print(plan.overview())
     if args.slurm is None:
         launch = partial(workers.run_local, workers=args.workers)
     else:
         launch = partial(workers.run_slurm, options=typed(args.slurm), logs=out / "slurm")
-    carry_out(spec, out, jobs, partial(launch, threads=args.threads))
+    carry_out(plan, partial(launch, threads=args.threads))
 
 
 def report(args: Namespace) -> None:

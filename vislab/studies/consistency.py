@@ -20,7 +20,7 @@ NEW_FOLDER = "Undo the change, or name a new folder with --out."
 
 
 @dataclass
-class Record:
+class StoredRun:
     """One run of a study, as known from its own folder or from its rows in `results.csv`."""
 
     arm: str
@@ -52,7 +52,7 @@ def without(identity: Identity, *prefixes: str) -> Identity:
     return {key: value for key, value in identity.items() if not is_under(key, *prefixes)}
 
 
-def run_record(arm: str, seed: int, folder: RunFolder) -> Record:
+def stored_run(arm: str, seed: int, folder: RunFolder) -> StoredRun:
     provenance = folder.provenance()
     require(
         provenance["seed"] == seed,
@@ -65,35 +65,27 @@ def run_record(arm: str, seed: int, folder: RunFolder) -> Record:
         identity |= {f"judge.{name}": value for name, value in judges.items()}
     if phases := folder.phases():
         identity[PHASES] = phases
-    return Record(arm, seed, identity, folder, finished)
+    return StoredRun(arm, seed, identity, folder, finished)
 
 
-def by_arm(records: Iterable[Record]) -> dict[str, list[Record]]:
-    grouped: dict[str, list[Record]] = {}
-    for record in records:
-        grouped.setdefault(record.arm, []).append(record)
+def by_arm(runs: Iterable[StoredRun]) -> dict[str, list[StoredRun]]:
+    grouped: dict[str, list[StoredRun]] = {}
+    for run in runs:
+        grouped.setdefault(run.arm, []).append(run)
     return grouped
 
 
-def arm_identity(records: Sequence[Record]) -> Identity:
+def arm_identity(runs: Sequence[StoredRun]) -> Identity:
     """The merged identity of an arm's runs, which must differ only in their seed."""
     identity: Identity = {}
-    for record in records:
-        identity |= record.identity
+    for run in runs:
+        identity |= run.identity
     return identity
 
 
-def require_as_planned(planned: Identity, current: Identity) -> None:
-    changed = differences(planned, current)
-    require(
-        not changed,
-        f"Its files changed after the study began ({explain(changed, 'planned', 'now')}). {NEW_FOLDER}",
-    )
-
-
-def require_alike(records: Sequence[Record], *, ignoring: Sequence[str] = ()) -> None:
+def require_alike(runs: Sequence[StoredRun], *, ignoring: Sequence[str] = ()) -> None:
     """Refuse runs of one arm that differ in more than their seed."""
-    kinds = {fingerprint(without(record.identity, *ignoring)): record for record in reversed(records)}
+    kinds = {fingerprint(without(run.identity, *ignoring)): run for run in reversed(runs)}
     for second, first in combinations(kinds.values(), 2):
         changed = without(differences(first.identity, second.identity), *ignoring)
         if list(changed) == [STEPS]:

@@ -8,90 +8,121 @@ every run of the arm, a later seed's too, is first trained to each stop and then
 from collections.abc import Collection, Mapping, Sequence
 
 from vislab.errors import listing, require
+from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import STEPS, Identity, Phase, length_matters
-from vislab.studies.consistency import PHASES, Record
+from vislab.studies.consistency import PHASES, StoredRun, by_arm
 
 RETRAIN = "Remove that run's folder, and it is trained again like the others."
+
+
+def length_of(folder: RunFolder) -> int:
+    return folder.provenance()["settings"][STEPS]
 
 
 def phases_of(stops: Sequence[int]) -> list[Phase]:
     return [{"step": stop, STEPS: stop} for stop in stops]
 
 
-def stops_of(records: Sequence[Record], steps: int) -> list[int] | None:
+def stops_by_arm(arms: Mapping[str, Identity], runs: Sequence[StoredRun]) -> dict[str, list[int]]:
+    """Return the stops on each arm's way. For a fair comparison, a new arm takes those of arms as long."""
+    stored = by_arm(runs)
+    lengths = {arm: identity.get(STEPS, 0) for arm, identity in arms.items()}
+    stops = {arm: _stops_of(stored.get(arm, []), lengths[arm]) for arm in arms}
+    settled = [(lengths[arm], stops[arm] or []) for arm in arms]
+    settled += [(run.steps, _steps_of_phases(run.identity)) for run in runs if run.arm not in arms]
+
+    def inherited(arm: str) -> list[int]:
+        longest = max((others for length, others in settled if length == lengths[arm]), key=len)
+        return [stop for stop in longest if length_matters(arms[arm] | {STEPS: stop}, stop)]
+
+    return {arm: inherited(arm) if own is None else own for arm, own in stops.items()}
+
+
+def _steps_of_phases(identity: Identity) -> list[int]:
+    return [phase["step"] for phase in identity.get(PHASES, [])]
+
+
+def _stops_of(runs: Sequence[StoredRun], steps: int) -> list[int] | None:
     """The stops on an arm's way to this length, or None if no run of it has trained."""
-    trained = [
-        record for record in records if _step_reached(record) and (record.folder or record.steps == steps)
-    ]
-    histories = [(record, _past_stops(record, steps)) for record in trained]
+    trained = [run for run in runs if _step_reached(run) and (run.folder or run.steps == steps)]
+    histories = [(run, _past_stops(run, steps)) for run in trained]
     if not histories:
         return None
     leader, stops = max(histories, key=lambda pair: len(pair[1]))
-    for record, past in histories:
+    for run, past in histories:
         ahead = stops[len(past) :]
-        can_follow = not ahead or (record.steps <= ahead[0] and _step_reached(record) < ahead[0])
+        can_follow = not ahead or (run.steps <= ahead[0] and _step_reached(run) < ahead[0])
         require(
             past == stops[: len(past)] and can_follow,
-            f"{leader.name} and {record.name} cannot be averaged: the first is lengthened at step "
+            f"{leader.name} and {run.name} cannot be averaged: the first is lengthened at step "
             f"{listing(stops)}, the second {f'at step {listing(past)}' if past else 'is trained straight'}, "
             "and their schedule depends on the length. Remove the runs of one kind, and results.csv.",
         )
     return stops
 
 
-def _step_reached(record: Record) -> int:
-    if record.folder is None or record.counts:
-        return record.steps
-    return max(record.folder.measured_steps(), default=0) if record.folder.checkpoint.exists() else 0
+def _step_reached(run: StoredRun) -> int:
+    if run.folder is None or run.counts:
+        return run.steps
+    return max(run.folder.measured_steps(), default=0) if run.folder.checkpoint.exists() else 0
 
 
-def _past_stops(record: Record, steps: int) -> list[int]:
+def _past_stops(run: StoredRun, steps: int) -> list[int]:
     """The stops that a run has passed, and its current end if that has already shaped its training."""
-    phases = record.identity.get(PHASES, [])
-    stops = [phase["step"] for phase in phases]
+    phases, stops = run.identity.get(PHASES, []), _steps_of_phases(run.identity)
     require(
         phases == phases_of(stops),
-        f"{record.name} went on from a checkpoint with other settings ({listing(phases)}). {RETRAIN}",
+        f"{run.name} went on from a checkpoint with other settings ({listing(phases)}). {RETRAIN}",
     )
-    if record.steps < steps and length_matters(record.identity, _step_reached(record)):
-        stops.append(record.steps)
+    if run.steps < steps and length_matters(run.identity, _step_reached(run)):
+        stops.append(run.steps)
     return stops
 
 
-def inherited_stops(identity: Identity, others: Collection[tuple[int, list[int]]]) -> list[int]:
-    """The stops of a new arm: those of the other arms of its length, so that the comparison is fair."""
-    stops = max((stops for steps, stops in others if steps == identity[STEPS]), key=len, default=[])
-    return [stop for stop in stops if length_matters(identity | {STEPS: stop}, stop)]
-
-
-def under_way(targets: Mapping[str, int], records: Sequence[Record]) -> dict[str, int]:
+def under_way(targets: Mapping[str, int], runs: Sequence[StoredRun]) -> dict[str, int]:
     """The target lengths of an unfinished lengthening. They apply once some run's config has its target."""
-    begun = any(record.folder and record.steps == targets.get(record.arm) for record in records)
+    begun = any(run.folder and run.steps == targets.get(run.arm) for run in runs)
     return dict(targets) if begun else {}
 
 
-def require_whole(
-    targets: Mapping[str, int], records: Sequence[Record], planned: Collection[tuple[str, int]]
-) -> None:
-    """Refuse a command that would leave a shorter run in the tables, or that lacks a run's checkpoint."""
-    shorter = [record for record in records if record.counts and record.steps < targets.get(record.arm, 0)]
-    left = [record for record in shorter if (record.arm, record.seed) not in planned]
-    seeds = sorted({seed for _, seed in planned} | {record.seed for record in left})
+def targets_of(
+    lengths: Mapping[str, int],
+    begun: Mapping[str, int],
+    runs: Sequence[StoredRun],
+    planned: Collection[tuple[str, int]],
+) -> dict[str, int]:
+    """Return the new length of each arm that is lengthened, by this command or by one that has `begun`.
+
+    `lengths` are those that this command asks for, and `planned` are the arms and seeds that it runs.
+    Refuse it if it would leave a shorter run in the tables, or if a run lacks its checkpoint.
+    """
+    arms = {arm for arm, _ in planned}
+    for arm, target in begun.items():
+        require(
+            arm not in arms or lengths[arm] >= target,
+            f"The study is partly lengthened, so repeat it with {STEPS} of {arm} at {target}.",
+        )
+    longer = {run.arm: lengths[run.arm] for run in runs if run.steps < lengths.get(run.arm, 0)}
+    targets = {**begun, **longer} if arms & set(longer) else dict(begun)
+    shorter = [run for run in runs if run.counts and run.steps < targets.get(run.arm, 0)]
+    left = [run for run in shorter if (run.arm, run.seed) not in planned]
+    seeds = sorted({seed for _, seed in planned} | {run.seed for run in left})
     require(
         not left,
         "A study is lengthened as a whole, and this command leaves out "
         f"{listing((run.name for run in left), 4)}. "
         f"Repeat it without --arms, and with --seeds {','.join(map(str, seeds))}.",
     )
-    for record in shorter:
+    for run in shorter:
         require(
-            record.folder is None or record.folder.checkpoint.exists(),
-            f"{record.name} has no checkpoint to go on from. {RETRAIN}",
+            run.folder is None or run.folder.checkpoint.exists(),
+            f"{run.name} has no checkpoint to go on from. {RETRAIN}",
         )
+    return targets
 
 
-def require_complete(targets: Mapping[str, int], records: Sequence[Record]) -> None:
-    shorter = [run.name for run in records if run.counts and run.steps < targets.get(run.arm, 0)]
+def require_complete(targets: Mapping[str, int], runs: Sequence[StoredRun]) -> None:
+    shorter = [run.name for run in runs if run.counts and run.steps < targets.get(run.arm, 0)]
     require(
         not shorter,
         f"The study is only partly lengthened, so its tables stay as they were. Still shorter: "
@@ -104,7 +135,7 @@ def warnings(arms: Mapping[str, Identity]) -> list[str]:
     by_stops: dict[str, list[str]] = {}
     for arm, identity in arms.items():
         if PHASES in identity:
-            by_stops.setdefault(listing(phase["step"] for phase in identity[PHASES]), []).append(arm)
+            by_stops.setdefault(listing(_steps_of_phases(identity)), []).append(arm)
     return [
         f"Lengthened at step {stops}, after a cooldown or with a callback, and so not the same as runs "
         f"trained straight: {listing(names)}."

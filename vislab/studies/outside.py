@@ -25,7 +25,7 @@ from vislab.runs.store.folder import RUN_FORMAT, RunFolder
 from vislab.runs.store.identity import IDENTITY_VERSION, differences, explain, flatten, unseeded
 from vislab.runtime import save_tensors
 from vislab.splits import FactorSpace, Split
-from vislab.studies.consistency import OUTSIDE, Record, require_alike, require_comparable
+from vislab.studies.consistency import OUTSIDE, StoredRun, require_alike, require_comparable
 from vislab.studies.report.build import write_report
 from vislab.studies.report.figures.samples import SHOWN_SAMPLES
 from vislab.studies.results import (
@@ -34,7 +34,7 @@ from vislab.studies.results import (
     read_description,
     require_averageable,
     run_folders,
-    stored_records,
+    stored_runs,
 )
 from vislab.studies.spec import ARM_NAME, read_claim
 
@@ -80,12 +80,13 @@ def add_results(
         require_empty(study)
     with exclusive(study, wait=True):
         about = _description(study)
-        records = stored_records(study)
+        runs = stored_runs(study)
         folder = RunFolder(study / "runs" / arm / f"seed{seed}")
-        peers = _peers(study, arm, provenance, history[max(history)].ruler.split, records)
-        _require_fits(arm, folder, provenance, about, records)
+        peers = _peers(study, arm, provenance, history[max(history)].ruler.split, runs)
+        _require_fits(arm, folder, provenance, about, runs)
         _require_same_gallery(study, history[max(history)].ruler, peers)
-        _forget_replaced(arm, seed, about, records)
+        if not any(run.arm == arm for run in runs):
+            _forget_claims(arm, about)
         claims = _claims(arm, peers, compare, about["outside_claims"])
         for first, relation, second in claims:
             other = second if first == arm else first
@@ -94,13 +95,13 @@ def add_results(
             elif [first, relation, second] not in about["outside_claims"]:
                 about["outside_claims"].append([first, relation, second])
         about["arms"] = list(dict.fromkeys([*about["arms"], arm]))
-        identities = require_averageable([*records, _record(arm, folder, provenance)], {})
+        identities = require_averageable([*runs, _stored_run(arm, folder, provenance)], {})
         require_comparable(identities, about.get("sources", {}), about["compare"] + about["outside_claims"])
         write_json(study / "study.json", about)
         _write_run(folder, history, provenance)
         collect(study)
     write_report(study)
-    if peers and not any(record.seed == seed and record.arm in peers for record in records):
+    if peers and not any(run.seed == seed and run.arm in peers for run in runs):
         note(f"No other arm has seed {seed}. Verdicts pair the arms by seed, so they leave this run out.")
 
 
@@ -165,7 +166,7 @@ def _description(study: Path) -> dict[str, Any]:
     if not (study / "study.json").exists():
         note(f"Starting a new study in {study}.")
         about = {"format_version": STUDY_FORMAT, "name": study.resolve().name, "description": ""}
-        return about | {"arms": [], "compare": [], "warnings": [], "outside_claims": []}
+        return about | {"arms": [], "compare": [], "warnings": [], "caveats": {}, "outside_claims": []}
     about = read_description(study)
     require("task" not in about, f"{study} is not a study of image generators.")
     require(not about.get("lengthening"), f"{study} is being lengthened. Let that end first.")
@@ -173,33 +174,33 @@ def _description(study: Path) -> dict[str, Any]:
 
 
 def _require_fits(
-    arm: str, folder: RunFolder, provenance: Provenance, about: dict[str, Any], records: Sequence[Record]
+    arm: str, folder: RunFolder, provenance: Provenance, about: dict[str, Any], runs: Sequence[StoredRun]
 ) -> None:
     """Refuse a name that is taken, other results for a stored seed, and a seed unlike the arm's others."""
-    own = [record for record in records if record.arm == arm]
+    own = [run for run in runs if run.arm == arm]
     is_new = arm.lower() not in map(str.lower, about["arms"])
-    is_outside = arm in about["arms"] and all(record.is_outside for record in own)
+    is_outside = arm in about["arms"] and all(run.is_outside for run in own)
     is_planned = arm in about.get("sources", {})
     require(is_new or (is_outside and not is_planned), f"The study has another arm {arm}. Name yours anew.")
     require(
         not folder.finished or folder.provenance()["scores"] == provenance["scores"],
         f"{folder.path} holds other results. Use another seed or name, or remove that folder.",
     )
-    require_alike([*own, _record(arm, folder, provenance)])
+    require_alike([*own, _stored_run(arm, folder, provenance)])
     signature = set(provenance["signature"])
-    for record in own:
-        if record.folder and record.seed != provenance["seed"]:
-            shared = signature.intersection(record.folder.provenance().get("signature", ()))
+    for run in own:
+        if run.folder and run.seed != provenance["seed"]:
+            shared = signature.intersection(run.folder.provenance().get("signature", ()))
             require(
                 len(shared) <= max(len(signature) // 2, 1),
-                f"These samples are those of {record.name}. A seed is a model that was trained anew, so "
+                f"These samples are those of {run.name}. A seed is a model that was trained anew, so "
                 "give each its own samples.",
             )
 
 
-def _record(arm: str, folder: RunFolder, provenance: Provenance) -> Record:
+def _stored_run(arm: str, folder: RunFolder, provenance: Provenance) -> StoredRun:
     judges = {f"judge.{name}": value for name, value in provenance["fingerprints"]["judges"].items()}
-    return Record(arm, provenance["seed"], unseeded(provenance["settings"]) | judges, folder)
+    return StoredRun(arm, provenance["seed"], unseeded(provenance["settings"]) | judges, folder)
 
 
 def _split_at(seed: int, peer: Provenance, space: FactorSpace) -> str:
@@ -209,17 +210,17 @@ def _split_at(seed: int, peer: Provenance, space: FactorSpace) -> str:
 
 
 def _peers(
-    study: Path, arm: str, provenance: Provenance, split: Split, records: Sequence[Record]
+    study: Path, arm: str, provenance: Provenance, split: Split, runs: Sequence[StoredRun]
 ) -> dict[str, Provenance]:
     """The study's other arms on the same data and split, which must have the same judges and encoder.
 
     If each of their seeds draws its own split, the settings in `provenance` get their coverage.
     """
-    order = read_description(study)["arms"] if records else []
+    order = read_description(study)["arms"] if runs else []
     finished = {name: folder for name, _, folder in run_folders(study) if folder.finished and name != arm}
     others = {name: finished[name].provenance() for name in order if name in finished}
     require(
-        others or all(record.arm == arm or not record.counts for record in records),
+        others or all(run.arm == arm or not run.counts for run in runs),
         f"{study} has no finished run left, against which the data and the judges could be checked.",
     )
     own = provenance["fingerprints"]
@@ -268,15 +269,10 @@ def _require_same_gallery(study: Path, ruler: Ruler, peers: Mapping[str, Provena
             )
 
 
-def _forget_replaced(arm: str, seed: int, about: dict[str, Any], records: Sequence[Record]) -> None:
-    """Drop the warnings and claims on results that are gone. `collect` restores those of stored runs."""
-    own = [record for record in records if record.arm == arm]
-    others_without_folder = [run for run in own if run.seed != seed and run.counts and not run.folder]
-    if not others_without_folder:
-        about["warnings"] = [text for text in about["warnings"] if not text.startswith(f"{arm}: ")]
-    if not own:
-        for key in ("compare", "outside_claims"):
-            about[key] = [claim for claim in about[key] if arm not in (claim[0], claim[2])]
+def _forget_claims(arm: str, about: dict[str, Any]) -> None:
+    """Drop the claims on an earlier arm of this name, whose results are gone."""
+    for key in ("compare", "outside_claims"):
+        about[key] = [claim for claim in about[key] if arm not in (claim[0], claim[2])]
 
 
 def _claims(

@@ -1,26 +1,37 @@
-"""From a study to a checked job for each arm and seed, which fits what the study's folder holds already."""
+"""From a study to a checked job for each arm and seed, and from those to the stages that are still to do.
 
-from collections.abc import Sequence
+`Plan` holds what is the same for every study. `TaskPlan` and `GeneratorPlan` add what their arms need.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from vislab.config.arguments import keys_set_by
 from vislab.config.parser import from_arguments
-from vislab.config.presets import CONFIGS
-from vislab.datasets.registry import Data
+from vislab.config.specs import class_path
 from vislab.errors import VislabError, require
-from vislab.io.digests import fingerprint
 from vislab.io.files import require_empty
+from vislab.io.yaml_files import inline, typed
 from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.identity import STEPS, Config, Identity, differences, explain, is_under, unseeded
+from vislab.runs.store.identity import (
+    IDENTITY_VERSION,
+    STEPS,
+    Identity,
+    differences,
+    explain,
+    flatten,
+    unseeded,
+)
 from vislab.studies import lengthening, probing
 from vislab.studies.consistency import (
-    DATA,
     LENGTH,
     NEW_FOLDER,
     PHASES,
-    Record,
     arm_identity,
     by_arm,
     only,
@@ -28,92 +39,225 @@ from vislab.studies.consistency import (
     require_comparable,
     without,
 )
-from vislab.studies.experiments import Experiment, Trial
-from vislab.studies.results import probes_in_table, read_description, require_averageable, stored_records
+from vislab.studies.grid import Grid, is_number
+from vislab.studies.results import (
+    STUDY_FORMAT,
+    probes_in_table,
+    read_description,
+    require_averageable,
+    stored_runs,
+)
 from vislab.studies.spec import Study
-from vislab.training.execute import assemble
-from vislab.training.jobs import make_job, resolve
-from vislab.training.trainer import silence_warnings
+from vislab.studies.task import Task, TaskJob
+from vislab.studies.workers.pool import Stage
 
-INHERITED = ("model.init_from.weights", "tokenizer.weights")
-SET_BY_STUDY = {
-    "seed_everything": "A study sets the seed of each run: use `seeds` or --seeds.",
-    "trainer.default_root_dir": "A study sets the folder of each run: use --out.",
-}
+Run = tuple[str, int]
+"""An arm and a seed."""
+AnyJob = TypeVar("AnyJob", bound=Job | TaskJob)
 
 
-class Plan(dict[tuple[str, int], Any]):
-    """By arm and seed: all Jobs, or all Trials."""
+class Plan(ABC, Generic[AnyJob]):
+    """A job for every arm and seed. A mistake in any of them stops the study before it starts."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.stored: list[Record] = []
-        """What the study's folder holds."""
-        self.arms: dict[str, Identity] = {}
-        """What the runs of each arm of this command will be."""
+    def __init__(self, study: Study, out: Path, changes: Sequence[str]) -> None:
+        self.study, self.out, self.changes = study, out, changes
+        self.about = _stored_description(study, out)
+        self.stored = stored_runs(out) if self.about else []
         self.sources: dict[str, str] = {}
         """A fingerprint of each arm's `data` settings."""
-        self.targets: dict[str, int] = {}
+        self.lengths: dict[str, int] = {}
+        """The training steps that this command asks of each arm, even of one that it skips."""
+        self.arms: dict[str, Identity] = {}
+        """What the runs of each arm of this command will be."""
+        jobs: dict[str, dict[int, AnyJob]] = {}
+        for arm, arguments in study.arms.items():
+            folders = {seed: out.resolve() / "runs" / arm / f"seed{seed}" for seed in study.seeds}
+            try:
+                jobs[arm] = self.make_jobs(arm, [*arguments, *changes], folders)
+                self.arms[arm] = unseeded(jobs[arm][study.seeds[0]].settings)
+            except VislabError as error:
+                raise VislabError(f"Arm {arm}: {error}") from None
+        self.jobs: dict[Run, AnyJob] = {(arm, seed): jobs[arm][seed] for seed in study.seeds for arm in jobs}
+
+        self._require_same_arms()
+        self._require_same_inputs()
+        begun = lengthening.under_way(self.about.get("lengthening", {}), self.stored)
+        self.targets = lengthening.targets_of(self.lengths, begun, self.stored, self.jobs)
         """The new length of each arm that is being lengthened."""
-        self.default_tokenizers: list[str] = []
-        """The arms whose tokenizer the user neither chose nor changed."""
+        self.stops = lengthening.stops_by_arm(self.arms, self.stored)
+        for arm, stops in self.stops.items():
+            self.arms[arm] |= {PHASES: lengthening.phases_of(stops)} if stops else {}
 
-    def stops(self, arm: str) -> list[int]:
-        return [phase["step"] for phase in self.arms[arm].get(PHASES, [])]
+        self.identities = require_averageable(
+            [run for run in self.stored if run.arm not in self.arms], self.targets
+        )
+        """Of every arm that the study will hold, with the judges of its stored runs."""
+        stored = by_arm(self.stored)
+        for arm, identity in self.arms.items():
+            self.identities[arm] = identity | only(arm_identity(stored.get(arm, [])), "judge")
+        require_comparable(self.identities, self.about.get("sources", {}) | self.sources, study.compare)
 
-    def is_done(self, arm: str, seed: int) -> bool:
-        folder = self[arm, seed].folder
-        return folder.finished and (arm not in self.targets or self.stored_steps(folder) == self.targets[arm])
+    @abstractmethod
+    def make_jobs(self, arm: str, arguments: list[str], folders: dict[int, Path]) -> dict[int, AnyJob]:
+        """Return the arm's checked job for each seed."""
 
-    @staticmethod
-    def stored_steps(folder: RunFolder) -> int:
-        return folder.provenance()["settings"][STEPS]
+    @abstractmethod
+    def read_skipped(self, arm: str, *, with_inputs: bool) -> Identity:
+        """Read the settings of an arm that this command skips. If asked, fingerprint its data anew."""
+
+    @abstractmethod
+    def unopened(self, job: AnyJob) -> AnyJob:
+        """Return a copy that has read no file yet."""
+
+    @abstractmethod
+    def missing_stages(self) -> Iterable[Stage]:
+        """Give what is still to do, most urgent first. A stage that runs share may come many times."""
+
+    @abstractmethod
+    def own_description(self) -> dict[str, Any]:
+        """Return the entries of `study.json` that depend on the kind of study."""
+
+    def _require_same_arms(self) -> None:
+        """Refuse stored runs that differ from the requested ones, other than by being shorter."""
+        own = [run for run in self.stored if run.arm in self.arms]
+        for run in own:
+            changed = without(differences(run.identity, self.arms[run.arm]), PHASES)
+            if STEPS in changed and run.steps < self.arms[run.arm][STEPS]:
+                del changed[STEPS]
+            folder = self.out if len(self.out.parts) > 1 else f"./{self.out}"
+            advice = f"{NEW_FOLDER} To go on with the folder's own settings: vislab study {folder}"
+            if list(changed) == [STEPS]:
+                advice = f"Set {STEPS} to {run.steps} to lengthen all runs, or name a new folder with --out."
+            require(
+                not changed, f"{self.out} holds another {run.arm} ({run.name}: {explain(changed)}). {advice}"
+            )
+        for runs in by_arm(own).values():
+            require_alike(runs, ignoring=LENGTH)
+
+    def _require_same_inputs(self) -> None:
+        """Refuse a claim on a stored arm that this command skips, if that arm's data has changed."""
+        compared = {arm for first, _, second in self.study.compare for arm in (first, second)}
+        for arm, runs in by_arm(run for run in self.stored if run.arm in self.study.skipped).items():
+            try:
+                current = self.read_skipped(arm, with_inputs=arm in compared)
+            except VislabError as error:
+                require(arm not in compared, f"Arm {arm}, which `compare` names: {error}")
+                continue
+            changed = differences(only(arm_identity(runs), *current), current)
+            require(not changed, f"The stored arm {arm} ran on other data ({explain(changed)}). {NEW_FOLDER}")
+
+    def is_done(self, run: Run) -> bool:
+        folder, target = self.jobs[run].folder, self.targets.get(run[0])
+        return folder.finished and (target is None or lengthening.length_of(folder) == target)
+
+    def stages(self) -> list[Stage]:
+        """Return what is still to do, with each piece of work once."""
+        by_key: dict[str, Stage] = {}
+        for stage in self.missing_stages():
+            by_key.setdefault(stage.key, stage)
+        return list(by_key.values())
+
+    def stage(self, name: str, job: AnyJob, work: Callable[[AnyJob], object], **options: Any) -> Stage:
+        """Make a stage whose worker reads the job's data and code anew, and works if they are as planned."""
+        return Stage(name, partial(_work_as_planned, work, self.unopened(job), job.settings), **options)
+
+    def description(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
+        """Return `study.json`, in which this command adds to what the `earlier` ones wrote."""
+        study = self.study
+        first_jobs = {arm: self.jobs[arm, study.seeds[0]] for arm in study.arms}
+        configs = {arm: job.stored_config for arm, job in first_jobs.items()}
+        about: dict[str, Any] = {"format_version": STUDY_FORMAT, "warnings": [], "caveats": {}, **earlier}
+        about |= {
+            "name": study.name,
+            "description": study.description,
+            "compare": study.compare,
+            "grid_claims": study.grid_claims,
+            "identity_version": IDENTITY_VERSION,
+            "seeds": sorted({*earlier.get("seeds", ()), *study.seeds}),
+            "explain": study.explain,
+            "lengthening": self.targets,
+        }
+        added: dict[str, Any] = {
+            "arms": list(study.arms),
+            "probes": study.probes,
+            "grid": resolved_grid(study.grid, configs),
+            "configs": configs,
+            "sources": self.sources,
+        }
+        for key, entries in (added | self.own_description()).items():
+            if isinstance(entries, list):
+                about[key] = list(dict.fromkeys([*earlier.get(key, []), *entries]))
+            elif entries:
+                about[key] = earlier.get(key, {}) | entries
+        if grid := about.get("grid"):  # in the file's order, whichever arms ran first: effects depend on it
+            about["grid"] = {arm: grid[arm] for arm in [*study.grid, *grid] if arm in grid}
+        return about
+
+    def overview(self) -> str:
+        """List the runs, and the settings in which the arms differ from the first."""
+        lines = []
+        for run, job in self.jobs.items():
+            state = "done" if self.is_done(run) else "longer" if job.folder.finished else "to run"
+            lines.append(f"{state:6}  {run_name(run)}")
+        (first, base), *others = self.arms.items()
+        for arm, settings in others:
+            lines.append(f"\n{arm}, against {first}:")
+            lines += [f"  {key}: {old} -> {new}" for key, (old, new) in differences(base, settings).items()]
+        return "\n".join([*lines, *lengthening.warnings(self.arms)])
 
 
-@silence_warnings()
-def plan(study: Study, out: Path, changes: Sequence[str]) -> Plan:
-    """A checked job for every arm and seed. A mistake in any of them stops the study before it starts."""
-    jobs = Plan()
-    about = _description(study, out)
-    jobs.stored = stored_records(out) if about else []
-    opened: dict[str, Data] = {}
-    runs = {}
-    for arm, arguments in study.arms.items():
-        folders = {seed: out.resolve() / "runs" / arm / f"seed{seed}" for seed in study.seeds}
-        try:
-            runs[arm] = _runs(study, [*arguments, *changes], folders, opened)
-            jobs.arms[arm] = unseeded(runs[arm][study.seeds[0]].settings)
-        except VislabError as error:
-            raise VislabError(f"Arm {arm}: {error}") from None
-        if not study.task:
-            jobs.sources[arm] = _source(runs[arm][study.seeds[0]].config)
-            if not any(map(_chooses_tokenizer, [*arguments, *changes])):
-                jobs.default_tokenizers.append(arm)
-    jobs.update({(arm, seed): runs[arm][seed] for seed in study.seeds for arm in study.arms})
+class TaskPlan(Plan[TaskJob]):
+    """The plan of a study that names a `task`."""
 
-    stored = by_arm(jobs.stored)
-    for arm in (arm for arm in study.arms if arm in stored):
-        _require_same_arm(out, jobs.arms[arm], stored[arm])
-    for (arm, seed), job in jobs.items() if not study.task else ():
-        started_from = only(job.folder.identity(), *INHERITED) if job.folder.started else {}
-        changed = differences(started_from, only(job.settings, *started_from))
-        require(not changed, f"{arm}/seed{seed} began from other weights ({explain(changed)}). {NEW_FOLDER}")
-    skipped = {arm: records for arm, records in stored.items() if arm not in study.arms}
-    skipped_steps = _check_skipped(study, changes, jobs, skipped, opened)
-    if not study.task:
-        _plan_lengths(jobs, lengthening.under_way(about.get("lengthening", {}), jobs.stored), skipped_steps)
-    identities = require_averageable([run for records in skipped.values() for run in records], jobs.targets)
-    for arm, identity in jobs.arms.items():
-        judges = only(arm_identity(stored.get(arm, [])), "judge")
-        identities[arm] = identity | judges
-    require_comparable(identities, about.get("sources", {}) | jobs.sources, study.compare)
-    if not study.task:
-        _require_same_encoder(study, jobs, identities)
-    return jobs
+    def __init__(self, task: type[Task], study: Study, out: Path, changes: Sequence[str]) -> None:
+        self.task = task
+        super().__init__(study, out, changes)
+
+    def make_jobs(self, arm: str, arguments: list[str], folders: dict[int, Path]) -> dict[int, TaskJob]:
+        task = from_arguments(self.task, arguments)
+        return {seed: TaskJob(task, seed, RunFolder(path)) for seed, path in folders.items()}
+
+    def read_skipped(self, arm: str, *, with_inputs: bool) -> Identity:
+        task = from_arguments(self.task, [*self.study.skipped[arm], *self.changes])
+        return task.inputs() if with_inputs else {}
+
+    def unopened(self, job: TaskJob) -> TaskJob:
+        return replace(job, task=replace(job.task))
+
+    def missing_stages(self) -> Iterable[Stage]:
+        runs = []
+        for run, job in self.jobs.items():
+            if not self.is_done(run):
+                needs = job.task.stages(job.seed)
+                for need in needs:
+                    name, work = f"{need.name}, seed {job.seed}", partial(_build, need)
+                    yield self.stage(name, job, work, needs=need.needs, key=need.key)
+                runs.append(self.stage(run_name(run), job, TaskJob.run, needs=needs))
+        yield from runs
+
+    def own_description(self) -> dict[str, Any]:
+        declared = {name: getattr(self.task, name) for name in ("metrics", "judged", "levels")}
+        return {"task": declared | {"class_path": class_path(self.task)}}
 
 
-def _description(study: Study, out: Path) -> dict[str, Any]:
-    """The folder's `study.json`, which must be this study's. An empty folder has none."""
+def run_name(run: Run) -> str:
+    return "{}/seed{}".format(*run)
+
+
+def resolved_grid(grid: Grid, configs: Mapping[str, Mapping[str, Any]]) -> Grid:
+    """Return the grid of the arms in `configs`, with the values that they run with, which `--set` changes."""
+    resolved = {}
+    for arm in (arm for arm in configs if arm in grid):
+        settings, values = flatten(configs[arm]), {}
+        for key, written in grid[arm]["values"].items():
+            value = settings.get(key, typed(written))
+            values[key] = value if is_number(value) or isinstance(value, str) else inline(value)
+        resolved[arm] = {"arm": grid[arm]["arm"], "values": values}
+    return resolved
+
+
+def _stored_description(study: Study, out: Path) -> dict[str, Any]:
+    """Read the folder's `study.json`, which must be this study's. An empty folder has none."""
     if not (out / "study.json").exists():
         require_empty(out)
         return {}
@@ -125,162 +269,15 @@ def _description(study: Study, out: Path) -> dict[str, Any]:
     return about
 
 
-def _runs(
-    study: Study, arguments: Sequence[str], folders: dict[int, Path], opened: dict[str, Data]
-) -> dict[int, Any]:
-    if study.task:
-        experiment = from_arguments(study.task, arguments)
-        return {seed: Trial(experiment, seed, RunFolder(path)) for seed, path in folders.items()}
-    _refuse_ignored(arguments)
-    config = resolve(arguments)
-    require("objective" in config["model"]["init_args"], "An arm must train a generator.")
-    jobs = {
-        seed: make_job(config | {"seed_everything": seed}, opened).moved(folders[seed]) for seed in folders
-    }
-    first = jobs[study.seeds[0]]
-    split = first.data.split
+def _work_as_planned(work: Callable[[AnyJob], object], job: AnyJob, planned: Identity) -> None:
+    job = deepcopy(job)  # so that the stage does not keep the opened data alive
+    changed = differences(planned, job.settings)
     require(
-        split.levels.any() or split.weights is not None,
-        "No cell is held out. Name some with --hold-out or --split.",
+        not changed,
+        f"Its files changed after the study began ({explain(changed, 'planned', 'now')}). {NEW_FOLDER}",
     )
-    model = assemble(first).model
-    for entry in study.probes.values():
-        probe = probing.make_probe(entry["probe"], entry["settings"])
-        probe.check(split, model.parts["backbone"].depth, model.parts["objective"], model.sampling)
-    return jobs
+    work(job)
 
 
-def _refuse_ignored(arguments: Sequence[str]) -> None:
-    """A config file may hold these keys, as a run's own does. Given by themselves, they would do nothing."""
-    for argument in arguments:
-        key, _, text = argument.removeprefix("--").partition("=")
-        nested = key == "trainer" and "default_root_dir" in text
-        key = "trainer.default_root_dir" if nested else key
-        require(key not in SET_BY_STUDY, f"{key} cannot be set. {SET_BY_STUDY.get(key)}")
-
-
-def _chooses_tokenizer(argument: str) -> bool:
-    """What a shipped config says of the tokenizer is not the user's choice."""
-    is_shipped = argument.startswith("--config=") and Path(argument.partition("=")[2]).is_relative_to(CONFIGS)
-    return not is_shipped and any(is_under(key, "tokenizer") for key in keys_set_by(argument))
-
-
-def _source(config: Config) -> str:
-    data = {key: value or None for key, value in config["data"].items() if key != "batch_size"}
-    return fingerprint({key: value for key, value in data.items() if value or key != "coverage"})
-
-
-def _require_same_arm(out: Path, requested: Identity, records: Sequence[Record]) -> None:
-    """Refuse stored runs that differ from the requested ones, other than by being shorter."""
-    for record in records:
-        changed = without(differences(record.identity, requested), PHASES)
-        if STEPS in changed and record.steps < requested[STEPS]:
-            del changed[STEPS]
-        folder = out if len(out.parts) > 1 else f"./{out}"
-        advice = f"{NEW_FOLDER} To go on with the folder's own settings: vislab study {folder}"
-        if list(changed) == [STEPS]:
-            advice = f"Set {STEPS} to {record.steps} to lengthen all runs, or name a new folder with --out."
-        require(
-            not changed, f"{out} holds another {record.arm} ({record.name}: {explain(changed)}). {advice}"
-        )
-    require_alike(records, ignoring=LENGTH)
-
-
-def _check_skipped(
-    study: Study,
-    changes: Sequence[str],
-    jobs: Plan,
-    skipped: dict[str, list[Record]],
-    opened: dict[str, Data],
-) -> dict[str, int]:
-    """Refuse stored arms that this command skips, if their data has changed. Give their lengths."""
-    compared = {arm for first, _, second in study.compare for arm in (first, second)}
-    steps = {}
-    for arm in (arm for arm in study.skipped if arm in skipped):
-        try:
-            requested = _skipped_arm(study, study.skipped[arm], changes)
-            if isinstance(requested, Experiment):
-                current = requested.inputs() if arm in compared else {}
-            else:
-                job = Job(requested, opened=opened)
-                jobs.sources[arm], steps[arm] = _source(requested), job.steps
-                current = _data_identity(job) if arm in compared else {}
-        except VislabError as error:
-            require(arm not in compared, f"Arm {arm}, which `compare` names: {error}")
-            continue
-        changed = differences(only(arm_identity(skipped[arm]), *current), current)
-        require(
-            not changed,
-            f"The stored arm {arm} ran on other data ({explain(changed)}). {NEW_FOLDER}",
-        )
-    return steps
-
-
-def _data_identity(job: Job) -> Identity:
-    fingerprints = dict(zip(DATA, (job.data.source.fingerprint, job.data.split.fingerprint), strict=True))
-    return only(unseeded(fingerprints | {"data.coverage": job.config["data"].get("coverage")}), *DATA)
-
-
-def _skipped_arm(study: Study, arguments: Sequence[str], changes: Sequence[str]) -> Config | Experiment:
-    if study.task:
-        return from_arguments(study.task, [*arguments, *changes])
-    try:
-        return resolve([*arguments, *changes])
-    except VislabError:  # a change to the model may fit only the arms that were named
-        return resolve([*arguments, *(change for change in changes if not change.startswith("--model"))])
-
-
-def _plan_lengths(jobs: Plan, under_way: dict[str, int], skipped_steps: dict[str, int]) -> None:
-    """Find the arms that are to be lengthened, and the stops on every arm's way."""
-    stored = by_arm(jobs.stored)
-    steps = {arm: identity[STEPS] for arm, identity in jobs.arms.items()}
-    for arm, target in under_way.items():
-        require(
-            steps.get(arm, target) >= target,
-            f"The study is partly lengthened, so repeat it with {STEPS} of {arm} at {target}.",
-        )
-    if any(record.steps < steps.get(record.arm, 0) for record in jobs.stored):
-        requested = skipped_steps | steps
-        jobs.targets = {
-            run.arm: requested[run.arm] for run in jobs.stored if run.steps < requested.get(run.arm, 0)
-        }
-    jobs.targets = under_way | jobs.targets
-    lengthening.require_whole(jobs.targets, jobs.stored, jobs)
-
-    stops = {arm: lengthening.stops_of(stored.get(arm, []), steps[arm]) for arm in steps}
-    settled = [(steps[arm], arm_stops) for arm, arm_stops in stops.items() if arm_stops is not None]
-    for record in (record for record in jobs.stored if record.arm not in steps):
-        settled.append((record.steps, [phase["step"] for phase in record.identity.get(PHASES, [])]))
-    for arm, arm_stops in stops.items():
-        if arm_stops is None:
-            arm_stops = lengthening.inherited_stops(jobs.arms[arm], settled)
-        if arm_stops:
-            jobs.arms[arm][PHASES] = lengthening.phases_of(arm_stops)
-
-
-def _require_same_encoder(study: Study, jobs: Plan, identities: dict[str, Identity]) -> None:
-    """On photographs, the encoder is the judge. Before any run has judges, only the settings show that."""
-    photographs = {job.data.source.fingerprint for job in jobs.values() if job.data.source.photographs}
-    for first, _, second in study.compare:
-        pair = [identities[arm] for arm in (first, second) if arm in identities]
-        sources = {identity["data.fingerprint"] for identity in pair}
-        encoders = {identity.get("model.evaluation.encoder") for identity in pair}
-        require(
-            len(encoders) < 2 or len(sources) > 1 or not sources <= photographs,
-            f"{first} and {second} have different judges, so they cannot be compared. "
-            "Give both the same model.evaluation.encoder, or drop the claim from `compare`.",
-        )
-
-
-def describe(jobs: Plan) -> str:
-    """The runs, and the settings in which the arms differ from the first."""
-    lines = []
-    for (arm, seed), job in jobs.items():
-        state = "done" if jobs.is_done(arm, seed) else "longer" if job.folder.finished else "to run"
-        lines.append(f"{state:6}  {arm}/seed{seed}")
-    (first, base), *others = jobs.arms.items()
-    for arm, settings in others:
-        changed = differences(base, settings)
-        lines.append(f"\n{arm}, against {first}:")
-        lines += [f"  {key}: {old} -> {new}" for key, (old, new) in changed.items()]
-    return "\n".join([*lines, *lengthening.warnings(jobs.arms)])
+def _build(stage: Stage, _: TaskJob) -> None:
+    stage.work()

@@ -18,18 +18,18 @@ from vislab.runs.store.migrate import current_study
 from vislab.studies import lengthening
 from vislab.studies.consistency import (
     LENGTH,
-    Record,
+    StoredRun,
     arm_identity,
     by_arm,
     require_alike,
     require_comparable,
-    run_record,
+    stored_run,
 )
 from vislab.studies.probing import summaries
-from vislab.studies.report.tokenizer_facts import recorded
 
 STUDY_FORMAT = 1
 MEND = "Restore it, or remove it and repeat the study's command, which writes it again from the runs."
+TOKENIZER_FACTS = ("tokenizer_saw_held_out", "tokenizer_builds_in")
 COLUMNS = {
     "arm": str,
     "seed": int,
@@ -64,18 +64,18 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
     write_text(path, table.to_csv(index=False, lineterminator="\n", float_format="%.9g"))
 
 
-def stored_records(study: Path) -> list[Record]:
+def stored_runs(study: Path) -> list[StoredRun]:
     """One for each run that has started, and one for each that has rows in `results.csv`."""
-    records = [run_record(arm, seed, folder) for arm, seed, folder in run_folders(study)]
+    runs = [stored_run(arm, seed, folder) for arm, seed, folder in run_folders(study)]
     if not (study / "results.csv").exists():
-        return records
+        return runs
     identities = read_description(study).get("settings", {})
-    finished = {(record.arm, record.seed) for record in records if record.counts}
-    runs = read_csv(study / "results.csv", {"arm": str, "seed": int}).drop_duplicates()
-    for arm, seed in zip(runs.arm, runs.seed.tolist(), strict=True):
+    finished = {(run.arm, run.seed) for run in runs if run.counts}
+    listed = read_csv(study / "results.csv", {"arm": str, "seed": int}).drop_duplicates()
+    for arm, seed in zip(listed.arm, listed.seed.tolist(), strict=True):
         if arm in identities:
-            records.append(Record(arm, seed, identities[arm], counts=(arm, seed) not in finished))
-    return records
+            runs.append(StoredRun(arm, seed, identities[arm], counts=(arm, seed) not in finished))
+    return runs
 
 
 def probes_in_table(study: Path) -> set[str]:
@@ -83,16 +83,16 @@ def probes_in_table(study: Path) -> set[str]:
     return set(read_csv(study / "probes.csv", {"probe": str}).probe) if has_table else set()
 
 
-def require_averageable(records: Sequence[Record], targets: Mapping[str, int]) -> dict[str, Identity]:
+def require_averageable(runs: Sequence[StoredRun], targets: Mapping[str, int]) -> dict[str, Identity]:
     """Refuse an arm whose results are not all of one kind of run, and give the identity of each arm.
 
     `targets` are the lengths to which arms are being lengthened.
     """
-    lengthening.require_complete(targets, records)
+    lengthening.require_complete(targets, runs)
     identities = {}
-    for arm, runs in by_arm(records).items():
-        counted = [run for run in runs if run.counts]
-        rows = [run for run in runs if run.folder is None]
+    for arm, own in by_arm(runs).items():
+        counted = [run for run in own if run.counts]
+        rows = [run for run in own if run.folder is None]
         require_alike(counted)
         require_alike(counted + rows, ignoring=LENGTH if arm in targets else ())
         if counted:
@@ -133,32 +133,20 @@ def collect(study: Path, *, planned: Mapping[str, Identity] | None = None) -> bo
     Nothing is written unless the runs of each arm are alike and as `planned`, and the claims can be judged.
     """
     about = read_description(study)
-    records = stored_records(study)
-    targets = lengthening.under_way(about.pop("lengthening", {}), records)
-    identities = require_averageable(records, targets)
-    for arm in set(identities) & set(planned or {}):
-        changed = differences(identities[arm], (planned or {})[arm])
+    runs = stored_runs(study)
+    targets = lengthening.under_way(about.pop("lengthening", {}), runs)
+    identities = require_averageable(runs, targets)
+    for arm, settings in (planned or {}).items():
+        changed = differences(identities.get(arm, settings), settings)
         require(not changed, f"The finished runs of {arm} are not as planned ({explain(changed)}).")
     about["compare"] += [claim for claim in about.get("outside_claims", []) if claim not in about["compare"]]
     require_comparable(identities, about.get("sources", {}), about["compare"])
 
-    finished = [(run.arm, run.seed, run.folder) for run in records if run.folder and run.counts]
+    finished = [(run.arm, run.seed, run.folder) for run in runs if run.folder and run.counts]
     outdated = {(arm, seed) for arm, seed, _ in finished if arm in targets}
     from_scratch = not (study / "results.csv").exists()
-    _describe_arms(about, identities)
-    without_folder = {run.arm for run in records if run.counts and not run.folder}
-    about["faults"] = {arm: kept for arm, kept in about.get("faults", {}).items() if arm in without_folder}
-    caveats = [
-        f"{arm}: {text}" for arm, _, folder in finished for text in folder.provenance().get("caveats", ())
-    ]
-    about["warnings"] = list(dict.fromkeys(about["warnings"] + caveats))
-    for arm, _, folder in finished:  # they outlast the runs, as the rows do
-        for fault in folder.provenance().get("faults", ()):
-            known = about["faults"].setdefault(arm, [])
-            known += [fault] * (fault not in known)
-    for arm, _, folder in reversed(finished):
-        if facts := recorded(folder.provenance()):
-            about.setdefault("tokenizers", {})[arm] = facts
+    about["settings"] = identities
+    _keep_facts(about, runs)
     counts = about.setdefault("rows", {})
     probed = partial(summaries, entries=about.get("probes", {}))
     kinds: list[tuple[str, dict[str, type], list[str], Callable[[RunFolder], pd.DataFrame]]] = [
@@ -184,12 +172,19 @@ def collect(study: Path, *, planned: Mapping[str, Identity] | None = None) -> bo
     return (study / "results.csv").exists()
 
 
-def _describe_arms(about: dict[str, Any], identities: dict[str, Identity]) -> None:
-    """Note in the study's description what its tables hold, and what a reader must know of that."""
-    outdated = lengthening.warnings(about.get("settings", {}))
-    warnings = [warning for warning in about.get("warnings", []) if warning not in outdated]
-    about["warnings"] = warnings + lengthening.warnings(identities)
-    about["settings"] = identities
+def _keep_facts(about: dict[str, Any], runs: Sequence[StoredRun]) -> None:
+    """Copy into `study.json` what a reader must know of each arm, which outlasts its runs as the rows do."""
+    without_folder = {run.arm for run in runs if run.counts and not run.folder}
+    finished = [(run.arm, run.folder.provenance()) for run in runs if run.counts and run.folder]
+    for key in ("faults", "caveats"):
+        kept = {arm: listed for arm, listed in about.get(key, {}).items() if arm in without_folder}
+        for arm, provenance in finished:
+            if provenance.get(key):
+                kept[arm] = list(dict.fromkeys([*kept.get(arm, []), *provenance[key]]))
+        about[key] = kept
+    for arm, provenance in reversed(finished):
+        if facts := {key: provenance[key] for key in TOKENIZER_FACTS if key in provenance}:
+            about.setdefault("tokenizers", {})[arm] = facts
 
 
 def _measurements(folder: RunFolder) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The YAML file of a study."""
+"""What a study consists of, as its YAML file says or as its folder has kept it."""
 
 import math
 import re
@@ -13,13 +13,17 @@ import yaml
 from vislab.config.arguments import overrides
 from vislab.config.classes import import_class
 from vislab.config.presets import find_config
+from vislab.config.specs import Config
 from vislab.errors import VislabError, listing, one_line, require, require_known
-from vislab.io.yaml_files import read_yaml, typed
+from vislab.io.yaml_files import inline, read_yaml, typed
 from vislab.limits import check_limit
-from vislab.studies.experiments import Experiment
+from vislab.runs.store.identity import STEPS
+from vislab.runs.store.migrate import task_of
+from vislab.studies.consistency import StoredRun, by_arm
+from vislab.studies.grid import Grid, arms_by_entry, chosen_arms, parse_seeds
 from vislab.studies.probing import Entries, make_probe
-from vislab.studies.report.sweeps import Grid, chosen_arms
-from vislab.studies.seeds import parse_seeds
+from vislab.studies.results import read_description, stored_runs
+from vislab.studies.task import Task
 from vislab.training.jobs import flag_for
 from vislab.user_code import code_fingerprint
 
@@ -38,7 +42,7 @@ class Study:
     compare: list[tuple[str, str, str]]
     """Claims such as ("dit", ">", "maskgit")."""
     probes: Entries
-    task: type[Experiment] | None = None
+    task: type[Task] | None = None
     """Set if the arms are not image generators. Their arguments are then the task's settings."""
     skipped: dict[str, list[str]] = field(default_factory=dict)
     """The arms that this command does not run. Their stored runs are still reported, and so checked."""
@@ -78,6 +82,52 @@ def study_from(content: Mapping[str, Any], name: str) -> Study:
     return _study(Path(f"{name}.yaml"), _mapping("A study", dict(content)))
 
 
+def stored_study(folder: Path) -> Study:
+    """Read the study that a folder holds. What its `study.json` does not say is taken from the runs."""
+    about, stored = read_description(folder), stored_runs(folder)
+    outside = {run.arm for run in stored if run.is_outside}
+    stored = [run for run in stored if run.arm not in outside]
+    runs = [run for run in stored if run.folder and (run.folder / "config.yaml").exists()]
+
+    configs = {arm: _config_of(own, about) for arm, own in by_arm(runs).items()} | about.get("configs", {})
+    advice = "Name the study's file, and this folder as --out."
+    require(configs, f"{folder} keeps the settings of no arm. {advice}")
+    task = None
+    if "task" in about:
+        path = about["task"].get("class_path") or task_of(runs[0].identity)
+        require(path, f"{folder} does not name its task. {advice}")
+        task = import_class(str(path), Task, trust=True)
+
+    def arguments(config: Config) -> list[str]:
+        settings = {key: value for key, value in config.items() if key != "seed_everything"}
+        return overrides(settings) if task else [f"--config={inline(settings)}"]
+
+    names = [arm for arm in about["arms"] if arm not in outside]
+    return Study(
+        name=about["name"],
+        description=about.get("description", ""),
+        arms={arm: arguments(configs[arm]) for arm in names if arm in configs},
+        seeds=sorted({*about.get("seeds", ()), *(run.seed for run in stored)}),
+        compare=[tuple(claim) for claim in about["compare"] if claim not in about.get("outside_claims", ())],
+        probes={name: _with_code(entry) for name, entry in about.get("probes", {}).items()},
+        task=task,
+        grid=about.get("grid", {}),
+        explain=about.get("explain", any(run.folder and run.folder.explanation.exists() for run in runs)),
+        grid_claims=about.get("grid_claims", []),
+        lost=[arm for arm in names if arm not in configs],
+    )
+
+
+def _config_of(runs: list[StoredRun], about: Mapping[str, Any]) -> Config:
+    """Return the config of an arm's longest run, at the length to which the arm is being lengthened."""
+    longest = max(runs, key=lambda run: run.steps)
+    assert longest.folder is not None
+    config = longest.folder.config()
+    if STEPS in longest.identity:
+        config["trainer"]["max_steps"] = about.get("lengthening", {}).get(longest.arm, longest.steps)
+    return config
+
+
 def _study(path: Path, content: Mapping[str, Any]) -> Study:
     require_known("key", content, KEYS)
     base = _mapping("base", content.get("base"))
@@ -88,7 +138,7 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
         require(isinstance(values, list) and values, f"grid: {key} needs a list of values.")
     seeds = parse_seeds(",".join(map(str, _list(content.get("seeds", 0)))))
     check_limit("runs", max(len(named), 1) * math.prod(map(len, grid.values())) * len(seeds), "The study")
-    task = import_class(str(content["task"]), Experiment, trust=True) if "task" in content else None
+    task = import_class(str(content["task"]), Task, trust=True) if "task" in content else None
     require(not (task and content.get("probes")), "Probes are for image generators, not for a `task`.")
     explain = typed(content.get("explain", False))
     require(isinstance(explain, bool), f"explain must be true or false, but is {explain!r}.")
@@ -126,10 +176,7 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
 
 def _claims(listed: Any, arms: list[str], grid: Grid) -> dict[Written, list[Written]]:
     """What each claim stands for. One that names an entry of `arms` is made at every point of the grid."""
-    entries: dict[str, list[str]] = {}
-    for arm, point in grid.items():
-        if point["arm"]:
-            entries.setdefault(point["arm"], []).append(arm)
+    entries = arms_by_entry(grid)
     points = max(map(len, entries.values()), default=1)
     made = {}
     for text in _list(listed):
@@ -152,14 +199,16 @@ def _probes(listed: Any, arms: list[str], grid: Grid) -> Entries:
         settings = typed(settings)
         if isinstance(factors, list):  # names, though they may look like numbers
             settings["factors"] = list(map(str, factors))
-        entries[name] = {
-            "probe": kind,
-            "settings": make_probe(kind, settings).settings,
-            "compare": [claim for at_points in claims.values() for claim in at_points],
-        }
-        if code := code_fingerprint(kind):
-            entries[name]["code"] = code
+        compare = [claim for at_points in claims.values() for claim in at_points]
+        entry = {"probe": kind, "settings": make_probe(kind, settings).settings, "compare": compare}
+        entries[name] = _with_code(entry)
     return entries
+
+
+def _with_code(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Add the fingerprint of a user's probe as it is now, so that an edit to it is noticed."""
+    code = code_fingerprint(entry["probe"])
+    return {**entry, "code": code} if code else entry
 
 
 def _label(key: str, written: Any) -> str:

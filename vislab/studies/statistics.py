@@ -13,6 +13,8 @@ from vislab.metrics.scores import ESTIMATED
 
 MARGIN = 0.10  # a difference whose interval lies within this of zero is no difference
 LEAST_SEEDS = 3  # for a verdict
+TRAINED = 0.95  # an arm below this share of its ceiling on seen cells is undertrained
+UNDERTRAINED = "undertrained"  # the metric by which a task says so of a run
 UNCHECKED = "unchecked"  # a metric: 1 for a held-out cell on which nothing has checked the judge
 FAULTS = "faults"  # a column of `summary.csv`: those that the arm's runs recorded, with "; " between
 Outcome = Literal["agrees", "disagrees", "no difference", "inconclusive"]
@@ -111,10 +113,16 @@ def per_seed(levels: pd.DataFrame) -> pd.DataFrame:
     return final.assign(peak_accuracy=peak).rename_axis(columns=None).reset_index()
 
 
-def seeds_repeat(results: pd.DataFrame) -> bool:
-    """Whether all seeds in an arm's rows have the same accuracy in each cell, where chance could act."""
-    rows = results[results.metric == "accuracy"].sort_values("step")
-    final = rows.groupby(["seed", "cell"]).value.last().unstack()
+def final_accuracy(results: pd.DataFrame, arm: str) -> pd.DataFrame:
+    """By cell and seed. A seed that stopped early counts with its own last step."""
+    rows = results[(results.arm == arm) & (results.metric == "accuracy")]
+    last = rows[rows.step == rows.groupby("seed").step.transform("max")]
+    return last.pivot(index="cell", columns="seed", values="value")
+
+
+def seeds_repeat(results: pd.DataFrame, arm: str) -> bool:
+    """Whether all seeds of the arm have the same accuracy in each cell, where chance could act."""
+    final = final_accuracy(results, arm).T
     is_between = (final > 0) & (final < 1)
     return len(final) > 1 and len(final.drop_duplicates()) == 1 and is_between.iloc[0].sum() > 1
 

@@ -113,8 +113,25 @@ def load_checkpoint(path: Path) -> Record:
 
 
 def current_study(about: Record, study: Path) -> Record:
-    if is_current(about, study / "study.json"):
-        return about
+    if not is_current(about, study / "study.json"):
+        about = _with_faults_and_old_values(about)
+    return about if "caveats" in about else about | _caveats_apart(about)
+
+
+def _caveats_apart(about: Record) -> Record:
+    """An arm's caveats used to stand among the study's warnings, as did a sentence on lengthened arms."""
+    warnings: list[str] = []
+    caveats: dict[str, list[str]] = {}
+    for text in about.get("warnings", []):
+        arm, _, caveat = text.partition(": ")
+        if arm in about["arms"]:
+            caveats[arm] = [*caveats.get(arm, []), caveat]
+        elif not text.startswith("Lengthened at step "):
+            warnings.append(text)
+    return {"warnings": warnings, "caveats": caveats}
+
+
+def _with_faults_and_old_values(about: Record) -> Record:
     about = {key: value for key, value in about.items() if key != "shipped_as"}
     if "settings" in about:
         about["settings"] = {arm: _arm_settings(settings) for arm, settings in about["settings"].items()}

@@ -8,13 +8,11 @@ import pandas as pd
 
 from vislab.faults import ALWAYS_BAR, Fault
 from vislab.metrics.scores import ESTIMATED
-from vislab.studies.statistics import FAULTS, UNCHECKED, values
+from vislab.studies.statistics import FAULTS, TRAINED, UNCHECKED, UNDERTRAINED, values
 
 READABLE = 0.65  # a judge below this on real images is blind, as one that guesses a binary factor would be
 ESTIMATE_READABLE = 0.8  # the same for an estimate, which may be 15 points too high
 RECONSTRUCTED = 0.8  # a tokenizer below this share of the real images' accuracy is poor
-TRAINED = 0.95  # an arm below this share of its ceiling on seen cells is undertrained
-UNDERTRAINED = "undertrained"  # the metric by which a task says so of a run
 NOISE_WINS = 0.5  # an untrained model's accuracy
 
 
@@ -138,53 +136,3 @@ def task_doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:
         seen = pd.Series([TRAINED, _mean(seeds, arm, 0, "accuracy")]).min()
         raised.append(Doubt(Fault.UNDERTRAINED, 0, seen, 1))
     return raised
-
-
-def finding(doubt: Doubt) -> str:
-    """What was found, as a sentence."""
-    where = f"level {doubt.level}" if doubt.level else "seen cells"
-    score, reference = f"{doubt.score:.0%}", f"{doubt.reference:.0%}"
-    worst = ", and the worst factor is {} at {:.0%}".format(*doubt.worst_factor) if doubt.worst_factor else ""
-    estimate = f"is estimated at only {score}{worst}" if doubt.worst_factor else "cannot be estimated"
-    return {
-        Fault.LEAK: "Held-out cells leaked into its training.",
-        Fault.SELECTION: "Its weights were chosen by their scores on held-out cells.",
-        Fault.COPIES: "Its samples are copies of the dataset's images.",
-        Fault.REPEATS: "Its samples repeat each other.",
-        Fault.SAME_SEEDS: "All its seeds have the same scores, so they are one result.",
-        Fault.BLIND_JUDGE: f"The judge reads only {score} of the real images of {where} rightly{worst}.",
-        Fault.UNCHECKED_JUDGE: (
-            f"No real test image shows some of {'the cells of ' * bool(doubt.level)}{where}, "
-            f"and the judge's accuracy there {estimate}."
-        ),
-        Fault.POOR_TOKENIZER: (
-            f"The tokenizer's reconstructions of {where} score {score} against {reference} "
-            f"for real images{worst}."
-        ),
-        Fault.UNCHECKED_TOKENIZER: f"Without real images, nothing shows that the tokenizer can code {where}.",
-        Fault.UNDERTRAINED: (
-            f"The generator is undertrained: it scores {score} on {where}, whose ceiling is {reference}."
-        ),
-        Fault.NOISE_WINS: f"Noise wins {where}: the judge passes {score} of an untrained model's samples.",
-        Fault.UNMEASURED_FLOOR: f"What an untrained model scores on {where} was not measured.",
-    }[doubt.fault]
-
-
-def advice(doubt: Doubt, *, is_outside: bool) -> str:
-    """What the user can do about it. The settings of vislab do not apply to an outside model."""
-    return {
-        Fault.LEAK: "Train it again without them, in a new folder.",
-        Fault.SELECTION: "Train for a fixed length, or monitor level0/accuracy.",
-        Fault.COPIES: "Score what the model draws.",
-        Fault.REPEATS: "Draw each from other noise."
-        if is_outside
-        else "Look at them: the model may have collapsed.",
-        Fault.SAME_SEEDS: "Train and sample each seed anew.",
-        Fault.BLIND_JUDGE: "Check the labels, or raise model.evaluation.judge_steps.",
-        Fault.UNCHECKED_JUDGE: "Add images of those cells, or of more of the others.",
-        Fault.POOR_TOKENIZER: "Use finer tokens, train it longer, or name another in tokenizer.config.",
-        Fault.UNCHECKED_TOKENIZER: "Compare arms that share it.",
-        Fault.UNDERTRAINED: "Train it longer." if is_outside else "Raise trainer.max_steps.",
-        Fault.NOISE_WINS: "Look at the samples.",
-        Fault.UNMEASURED_FLOOR: "Run the study again, in a new folder.",
-    }[doubt.fault]

@@ -5,15 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from vislab.io.csv_files import guard
+from vislab.faults import Fault
+from vislab.studies.grid import Grid
 from vislab.studies.report.differences import setting_name
-from vislab.studies.report.sweeps import Grid
+from vislab.studies.report.doubts import recorded_doubts
 from vislab.studies.report.text_table import TextTable
-from vislab.studies.statistics import Estimate, values
+from vislab.studies.statistics import FAULTS, Estimate, values
 
 ARM = "arm"
 CONTRAST = ["factor", "value", "against", "within"]
-COLUMNS = [*CONTRAST, "level", "effect", "low", "high", "seeds", "tokenizer_saw_held_out"]
+COLUMNS = [*CONTRAST, "level", "effect", "low", "high", "seeds", "tokenizer_saw_held_out", FAULTS]
 
 
 def factor_effects(summary: pd.DataFrame, grid: Grid, metric: str = "accuracy") -> pd.DataFrame:
@@ -21,6 +22,7 @@ def factor_effects(summary: pd.DataFrame, grid: Grid, metric: str = "accuracy") 
 
     An effect is a factor's `value` minus its first one, averaged over the other factors within each seed,
     with its 95% t interval over the seeds. `within` is empty for a main effect, and else names an arm.
+    `faults` lists those that `summary` has for any of the effect's arms.
 
     Args:
         summary: A study's `summary.csv`.
@@ -32,13 +34,15 @@ def factor_effects(summary: pd.DataFrame, grid: Grid, metric: str = "accuracy") 
     design = pd.DataFrame(list(points.values()), index=list(points), dtype=object).map(str)
     saw = summary.get("tokenizer_saw_held_out", pd.Series(False, summary.index))
     marked = set(summary.arm[saw.isin([True])])
+    faulty = {(arm, doubt.fault) for arm in points for doubt in recorded_doubts(summary, arm)}
     rows = []
     for contrast, pairs in _contrasts(design):
-        is_marked = any(arm in marked for pair in pairs for arm in pair)
+        arms = {arm for pair in pairs for arm in pair}
+        faults = "; ".join(fault for fault in Fault if any((arm, fault) in faulty for arm in arms))
         for level in sorted(set(summary.level) - {0}):
             effect = _mean_difference(summary, pairs, level, metric)
             if effect.n:
-                rows.append([*contrast, level, *effect, is_marked])
+                rows.append([*contrast, level, *effect, bool(arms & marked), faults])
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
@@ -66,11 +70,6 @@ def _mean_difference(
     gaps = [values(summary, arm, level, metric) - values(summary, base, level, metric) for arm, base in pairs]
     by_seed = pd.concat(gaps, axis=1).dropna(axis=1, how="all").dropna()
     return Estimate.of(by_seed.mean(axis=1).dropna().tolist())
-
-
-def guarded(effects: pd.DataFrame) -> pd.DataFrame:
-    """For a file: a spreadsheet must not take a user's text for a formula."""
-    return effects.assign(**{column: effects[column].map(guard) for column in CONTRAST})
 
 
 def effects_table(effects: pd.DataFrame, levels: Mapping[int, str], labels: Mapping[str, str]) -> TextTable:

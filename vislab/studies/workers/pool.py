@@ -1,4 +1,4 @@
-"""Running a study's tasks, each in a process of its own: on this machine, or on Slurm."""
+"""A study's stages, and running them: in this process, in a process each, or on Slurm."""
 
 import multiprocessing
 import multiprocessing.forkserver
@@ -10,7 +10,8 @@ import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
+from graphlib import TopologicalSorter
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, cast
@@ -26,22 +27,67 @@ REQUEUES = 10  # of a Slurm job that meets its time limit
 
 
 class Stop(VislabError):
-    """Raised by a task's work, it ends the whole study at once. Any other error fails only that task."""
+    """Raised by a stage's work, it ends the whole study at once. Any other error fails only that stage."""
 
 
 Failure = str | Stop | None
 
 
 @dataclass(eq=False)
-class Task:
+class Stage:
+    """A piece of a study's work that one worker does, such as training a tokenizer, a judge or a run."""
+
     name: str
     work: Callable[[], object]
-    needs: list["Task"] = field(default_factory=list)
+    needs: Sequence["Stage"] = ()
+    _: KW_ONLY
+    after: Sequence["Stage"] = ()
+    """Stages that must end first. Unlike its `needs`, they may fail."""
+    key: str = ""
+    """Stages with the same key do the same work, and stand for each other. By default it is the name."""
+    demand: Demand = "a GPU"
     ranks: int = 1
     nodes: int = 1
-    demand: Demand = field(default="a GPU", kw_only=True)
-    after: list["Task"] = field(default_factory=list, kw_only=True)
-    """Tasks that must end first. Unlike its `needs`, they may fail."""
+
+    def __post_init__(self) -> None:
+        self.key = self.key or self.name
+
+
+class Schedule:
+    """Which stages can start, and which have failed."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self.stages = {stage.key: stage for stage in stages}
+        self.position = {stage: number for number, stage in enumerate(stages)}
+        self.graph = TopologicalSorter(
+            {stage.key: [earlier.key for earlier in (*stage.needs, *stage.after)] for stage in stages}
+        )
+        self.graph.prepare()
+        self.ready = [self.stages[key] for key in self.graph.get_ready()]
+        self.errors: dict[str, str | None] = {}
+
+    def take(self) -> Stage:
+        """Hand out the earliest of the stages that are ready."""
+        self.ready.remove(stage := min(self.ready, key=self.position.__getitem__))
+        return stage
+
+    def end(self, stage: Stage, error: Failure) -> None:
+        """Note how the stage ended. If it failed, so do the stages that need it."""
+        if isinstance(error, Stop):
+            raise error
+        self.errors[stage.key] = error
+        status = f"FAILED. {error}" if error else "done"
+        progress.note(f"[{len(self.errors)}/{len(self.stages)}] {stage.name}: {status}")
+        self.graph.done(stage.key)
+        for later in [self.stages[key] for key in self.graph.get_ready()]:
+            if failed := [self.stages[need.key].name for need in later.needs if self.errors[need.key]]:
+                self.end(later, f"It needs {failed[0]}, which failed.")
+            else:
+                self.ready.append(later)
+
+    @property
+    def failed(self) -> list[str]:
+        return [self.stages[key].name for key, error in self.errors.items() if error]
 
 
 def context() -> Any:
@@ -96,89 +142,58 @@ def _worker(work: Callable[[], object], threads: int, device: str | None, pipe: 
     pipe.send(attempt(work, threads))
 
 
-class Outcomes:
-    """Which tasks have ended, and how."""
-
-    def __init__(self, tasks: Sequence[Task]) -> None:
-        self.waiting, self.total = list(tasks), len(tasks)
-        self.errors: dict[Task, str | None] = {}
-
-    def ready(self) -> list[Task]:
-        """The tasks that can start. A task whose dependency has failed is marked as failed here."""
-        for task in list(self.waiting):
-            if failed := [need.name for need in task.needs if self.errors.get(need)]:
-                self.waiting.remove(task)
-                self.end(task, f"It needs {failed[0]}, which failed.")
-        return [
-            task
-            for task in self.waiting
-            if all(earlier in self.errors for earlier in task.needs + task.after)
-        ]
-
-    def end(self, task: Task, error: Failure) -> None:
-        if isinstance(error, Stop):
-            raise error
-        self.errors[task] = error
-        status = f"FAILED. {error}" if error else "done"
-        progress.note(f"[{len(self.errors)}/{self.total}] {task.name}: {status}")
-
-    @property
-    def failed(self) -> list[str]:
-        return [task.name for task, error in self.errors.items() if error]
-
-
-def run_here(tasks: Sequence[Task], threads: int) -> list[str]:
-    """Run the tasks one by one in this process, and return the names of those that failed."""
+def run_here(stages: Sequence[Stage], threads: int) -> list[str]:
+    """Run the stages one by one in this process, and return the names of those that failed."""
     import torch
 
-    outcomes = Outcomes(tasks)
+    schedule = Schedule(stages)
     earlier_threads = torch.get_num_threads()
     try:
-        while ready := outcomes.ready():
-            outcomes.waiting.remove(ready[0])
-            outcomes.end(ready[0], attempt(ready[0].work, threads))
+        while schedule.ready:
+            stage = schedule.take()
+            schedule.end(stage, attempt(stage.work, threads))
     finally:
         torch.set_num_threads(earlier_threads)
-    return outcomes.failed
+    return schedule.failed
 
 
-def run_local(tasks: Sequence[Task], workers: int | None, threads: int) -> list[str]:
-    """Run the tasks side by side, and return the names of those that failed."""
-    free = slots({task.demand for task in tasks}, workers, threads)
-    outcomes = Outcomes(tasks)
+def run_local(stages: Sequence[Stage], workers: int | None, threads: int) -> list[str]:
+    """Run the stages side by side, and return the names of those that failed."""
+    free = slots({stage.demand for stage in stages}, workers, threads)
+    schedule = Schedule(stages)
     processes = context()
-    running: dict[Any, tuple[Task, Any, str | None]] = {}
+    running: dict[Any, tuple[Stage, Any, str | None]] = {}
     try:
-        while (ready := outcomes.ready()) or running:
-            for task in ready[: len(free)]:
-                outcomes.waiting.remove(task)
+        while schedule.ready or running:
+            while schedule.ready and free:
+                stage = schedule.take()
                 slot = max(free, key=free.count)  # on the GPU with the most room
                 free.remove(slot)
-                device = None if task.demand == "no GPU" else slot
+                device = None if stage.demand == "no GPU" else slot
                 reader, writer = processes.Pipe(duplex=False)
-                process = processes.Process(target=_worker, args=(task.work, threads, device, writer))
+                process = processes.Process(target=_worker, args=(stage.work, threads, device, writer))
                 with ignoring_interrupt() if processes.get_start_method() == "spawn" else nullcontext():
                     process.start()
                 writer.close()
-                running[reader] = (task, process, slot)
+                running[reader] = (stage, process, slot)
             for reader in cast(list[Connection], wait(list(running))):
-                task, process, slot = running[reader]
+                stage, process, slot = running[reader]
                 try:
                     message = reader.recv()
                 except EOFError:
                     process.join()
                     message = f"Its process ended with status {process.exitcode}, perhaps out of memory."
                 if isinstance(message, tuple):
-                    progress.update(f"{task.name}: {message[0]}", *message[1:])
+                    progress.update(f"{stage.name}: {message[0]}", *message[1:])
                     continue
                 process.join()
                 del running[reader]
                 free.append(slot)
-                outcomes.end(task, message)
+                schedule.end(stage, message)
     finally:
         for _, process, _ in running.values():
             process.kill()
-    return outcomes.failed
+    return schedule.failed
 
 
 @dataclass
@@ -196,29 +211,30 @@ class SlurmJob:
         return import_extra("submitit", "cluster").helpers.DelayedSubmission(self)
 
 
-def run_slurm(tasks: Sequence[Task], options: Mapping[str, Any], threads: int, logs: Path) -> list[str]:
-    """Submit each task as a Slurm job once its needs are met, and wait for all of them."""
+def run_slurm(stages: Sequence[Stage], options: Mapping[str, Any], threads: int, logs: Path) -> list[str]:
+    """Submit each stage as a Slurm job once its needs are met, and wait for all of them."""
     submitit = import_extra("submitit", "cluster")
-    outcomes = Outcomes(tasks)
-    running: dict[Task, Any] = {}
+    schedule = Schedule(stages)
+    running: dict[Stage, Any] = {}
     try:
-        while (ready := outcomes.ready()) or running:
-            for task in ready:
-                outcomes.waiting.remove(task)
-                shape = {"cpus_per_task": threads, "nodes": task.nodes, "ntasks_per_node": task.ranks}
+        while schedule.ready or running:
+            while schedule.ready:
+                stage = schedule.take()
+                shape = {"cpus_per_task": threads, "nodes": stage.nodes, "ntasks_per_node": stage.ranks}
+                defaults = {"job_name": stage.name, "time": 24 * 60, **shape}
                 try:
                     executor = submitit.SlurmExecutor(logs, max_num_timeout=REQUEUES)
-                    executor.update_parameters(**{"job_name": task.name, "time": 24 * 60, **shape, **options})
-                    running[task] = executor.submit(SlurmJob(task.work, threads))
+                    executor.update_parameters(**{**defaults, **options})
+                    running[stage] = executor.submit(SlurmJob(stage.work, threads))
                 except (RuntimeError, ValueError) as error:
-                    raise VislabError(f"Slurm did not take {task.name}. {error}") from None
+                    raise VislabError(f"Slurm did not take {stage.name}. {error}") from None
             time.sleep(1)
-            for task, job in list(running.items()):
+            for stage, job in list(running.items()):
                 if job.done():
-                    del running[task]
+                    del running[stage]
                     failure = job.exception()
-                    outcomes.end(task, str(failure) if failure else next(filter(None, job.results()), None))
+                    schedule.end(stage, str(failure) if failure else next(filter(None, job.results()), None))
     finally:
         for job in running.values():
             job.cancel(check=False)
-    return outcomes.failed
+    return schedule.failed

@@ -1,4 +1,4 @@
-"""How many of a study's tasks run at once on this machine, and on which device each."""
+"""How many of a study's stages run at once on this machine, and on which device each."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from vislab.runs.job import Job
 
 Demand = Literal["no GPU", "part of a GPU", "a GPU", "its own choice"]
-"""What a task takes. The last is for a run that has several ranks, or that names its GPU."""
+"""What a stage takes. The last is for a run that has several ranks, or that names its GPU."""
 MOST_WORKERS = 8  # on the CPU, or on one GPU
 SMALL_BATCH_PIXELS = 2**18  # 64 images of 64 × 64
 SMALL_BACKBONE = 1024  # width times depth
@@ -35,7 +35,7 @@ def demand_of(job: "Job") -> Demand:
 
 
 def slots(demands: Collection[Demand], workers: int | None, threads: int) -> list[str | None]:
-    """The device of each worker, or None where the tasks choose."""
+    """The device of each worker, or None where the stages choose."""
     import torch
 
     from vislab.runtime import best_device

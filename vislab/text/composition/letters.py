@@ -17,7 +17,8 @@ from vislab.errors import require, require_known, require_positive
 from vislab.io.json_files import read_json, write_json
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
-from vislab.studies.experiments import UNDERTRAINED, Experiment, Outcome, Stage
+from vislab.studies.statistics import UNDERTRAINED
+from vislab.studies.task import CachedStage, Outcome, Task
 from vislab.text.composition.composed import Composed, task_arithmetic
 from vislab.text.lm.loading import Dtype, revision
 from vislab.text.lm.models import Ids, LanguageModel
@@ -33,7 +34,7 @@ def replaced(text: str, rules: Sequence[str]) -> str:
 
 
 @dataclass
-class Letters(Experiment):
+class Letters(Task):
     """A base copies a string. Each expert is that base, fine-tuned to replace some letters as it copies.
 
     Args:
@@ -113,13 +114,14 @@ class Letters(Experiment):
             fields.append((BLANK * offset + "".join(letters)).ljust(self.columns, BLANK))
         return fields
 
-    def stage(self, seed: int, rule: str | None = None) -> Stage:
+    def stage(self, seed: int, rule: str | None = None) -> CachedStage:
         names = ["model", "length", "columns", "strings", "base_steps", "batch_size", "lr", "dtype"]
         identity = self.shaping(*names, "preamble", *(["expert_steps", "expert_lr"] if rule else []))
-        return Stage(f"expert {rule}" if rule else "base", [seed, identity], partial(self.train, seed, rule))
+        name, needs = (f"expert {rule}", [self.stage(seed)]) if rule else ("base", [])
+        return CachedStage(name, [seed, identity], partial(self.train, seed, rule), needs)
 
-    def stages(self, seed: int) -> list[list[Stage]]:
-        return [[self.stage(seed)], [self.stage(seed, rule) for rule in self.chosen]]
+    def stages(self, seed: int) -> list[CachedStage]:
+        return [self.stage(seed, rule) for rule in [None, *self.chosen]]
 
     def train(self, seed: int, rule: str | None, folder: Path) -> None:
         start = self.stage(seed).folder() if rule else self.model
@@ -146,7 +148,7 @@ class Letters(Experiment):
             lm.save(folder)
 
     def measure(self, seed: int, folder: Path) -> Outcome:
-        folders = [self.stage(seed, rule).folder() for rule in [None, *self.chosen]]
+        folders = [stage.folder() for stage in self.stages(seed)]
         base, *experts = (LanguageModel.load(trained, dtype=self.dtype) for trained in folders)
         if self.method == "logits":
             composed = Composed(base, experts).with_tokenizer()
@@ -185,7 +187,7 @@ class Letters(Experiment):
 
         right_by_model = {}
         for rule in [None, *self.chosen]:
-            stage = Stage("own job", [self.stage(seed, rule).key, fields], partial(build, rule))
+            stage = CachedStage("own job", [self.stage(seed, rule).key, fields], partial(build, rule))
             right_by_model[rule or "the base"] = read_json(stage.folder() / "right.json")
         return right_by_model
 

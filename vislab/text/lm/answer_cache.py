@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save
 from vislab.io.json_files import read_json, write_json
 from vislab.progress import track
 from vislab.runtime import weights_fingerprint
-from vislab.studies.experiments import Stage
+from vislab.studies.task import CachedStage
 from vislab.text.lm.greedy import greedy_answers
 from vislab.text.lm.models import Answer, Ids
 from vislab.text.steering.distillation import KEPT_LOGITS, Lesson
@@ -26,7 +26,7 @@ def cached_answers(
         answers = greedy_answers(steerer.lm, prompts, length, steerer.embed, share_prefix)
         write_json(folder / "answers.json", answers)
 
-    stage = Stage("answers", [model_identity, length, inputs], build)
+    stage = CachedStage("answers", [model_identity, length, inputs], build)
     return [Answer(*answer) for answer in read_json(stage.folder() / "answers.json")]
 
 
@@ -44,6 +44,6 @@ def with_cached_logits(model_identity: object, teacher: Steerer, lessons: Sequen
         (folder / "logits.safetensors").write_bytes(save(logits))
 
     inputs = [[teacher.teacher_prompt(lesson), lesson.answer.ids] for lesson in lessons]
-    stage = Stage("logits", [model_identity, inputs], build)
+    stage = CachedStage("logits", [model_identity, inputs], build)
     stored = load_file(stage.folder() / "logits.safetensors")
     return [lesson._replace(logits=stored.get(str(row))) for row, lesson in enumerate(lessons)]

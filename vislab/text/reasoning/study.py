@@ -8,7 +8,8 @@ from typing import ClassVar
 from vislab.errors import require, require_positive
 from vislab.metrics.scores import Score
 from vislab.runtime import autocast, derive_seed
-from vislab.studies.experiments import UNDERTRAINED, Experiment, Outcome, Stage
+from vislab.studies.statistics import UNDERTRAINED
+from vislab.studies.task import Outcome, Task
 from vislab.text.lm.loading import Dtype, revision
 from vislab.text.lm.models import LanguageModel
 from vislab.text.lm.tuning import resumable
@@ -20,7 +21,7 @@ RULES = [(False, 24), (False, 12), (True, 24), (True, 12)]
 
 
 @dataclass
-class Points24(Experiment):
+class Points24(Task):
     """Three of the four pairs of rules are seen. In the fourth, red cards count double.
 
     Args:
@@ -62,9 +63,6 @@ class Points24(Experiment):
         require(self.width % 4 == 0, f"points24: width must be a multiple of the 4 heads, not {self.width}.")
         require(self.samples <= 2048, "points24: above 2,048 samples, few puzzles would be left to train on.")
         return {"model": revision(self.model)} if self.model else {}
-
-    def stages(self, seed: int) -> list[list[Stage]]:
-        return []
 
     def test_puzzles(self, seed: int, rule: tuple[bool, int]) -> list[Puzzle]:
         return deal(self.samples, [rule], derive_seed("test", seed, *rule))

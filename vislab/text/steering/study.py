@@ -19,7 +19,7 @@ from vislab.io.json_files import write_json
 from vislab.metrics.sample_checks import EVIDENCE
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
-from vislab.studies.experiments import Experiment, Outcome, Stage
+from vislab.studies.task import CachedStage, Outcome, Task
 from vislab.text.lm.answer_cache import cached_answers, with_cached_logits
 from vislab.text.lm.loading import Dtype, configuration, revision
 from vislab.text.lm.models import Answer, LanguageModel
@@ -45,7 +45,7 @@ def _label(group: Group) -> str:
 
 
 @dataclass
-class Steering(Experiment):
+class Steering(Task):
     """A cell is a set of behaviours of different categories.
 
     Args:
@@ -173,7 +173,7 @@ class Steering(Experiment):
         unseen = any(behaviour.name in self.unseen for behaviour in group)
         return {1: 0, 2: 1 + unseen, 3: 3}[len(group)]
 
-    def steerer(self, *stages: Stage) -> Steerer:
+    def steerer(self, *stages: CachedStage) -> Steerer:
         steerer = Steerer(_loaded(self.model, dtype=self.dtype), self.system)
         for stage in stages:
             steerer.load(stage.folder())
@@ -213,32 +213,32 @@ class Steering(Experiment):
                 return f"told in words, the model obeys {_label(part)} in only {rate:.0%} of its answers"
         return None
 
-    def behaviour_stage(self, seed: int, behaviour: Behaviour) -> Stage:
+    def behaviour_stage(self, seed: int, behaviour: Behaviour) -> CachedStage:
         """It learns the behaviour's token, or a baseline's change."""
         names = ("model", "dtype", "system", "prompts", "samples", "least", "max_new_tokens")
         lessons = [asdict(behaviour), self.shaping(*names)]
         training = [seed, asdict(self.distillation(self.steps))]
         if self.method not in BASELINES:
-            return Stage(
+            return CachedStage(
                 f"<{behaviour.name}>", [lessons, training], partial(self.learn_token, seed, behaviour)
             )
         learning = (
             {"layer": self.layer} if self.method == "caa" else {"training": training, "rank": self.rank}
         )
         identity = [lessons, learning]
-        return Stage(
+        return CachedStage(
             f"{self.method} for {behaviour.name}", identity, partial(self.learn_change, seed, behaviour)
         )
 
-    def stages(self, seed: int) -> list[list[Stage]]:
+    def stages(self, seed: int) -> list[CachedStage]:
         if self.method == "instructions":
             return []
         singles = [self.behaviour_stage(seed, behaviour) for behaviour in self.chosen]
         if self.method not in ("and", "hybrid"):
-            return [singles]
+            return singles
         names = ("unseen", "screened", "least_together", "and_steps", "orthogonality")
         identity = [[stage.key for stage in singles], self.shaping(*names)]
-        return [singles, [Stage(f"<{AND}>", identity, partial(self.learn_and, seed, singles))]]
+        return [*singles, CachedStage(f"<{AND}>", identity, partial(self.learn_and, seed, singles), singles)]
 
     def learn_token(self, seed: int, behaviour: Behaviour, folder: Path) -> None:
         if self.unsupported([behaviour]):
@@ -249,7 +249,7 @@ class Steering(Experiment):
             steerer.learn_behaviour(lessons, self.distillation(self.steps), seed, checkpoint=checkpoint)
             steerer.save(folder)
 
-    def learn_and(self, seed: int, tokens: list[Stage], folder: Path) -> None:
+    def learn_and(self, seed: int, tokens: list[CachedStage], folder: Path) -> None:
         pairs = [pair for pair in self.groups(2) if self.level(pair) == 1 and not self.unsupported(pair)]
         if not pairs:
             return
@@ -327,7 +327,7 @@ class Steering(Experiment):
 
     def measure(self, seed: int, folder: Path) -> Outcome:
         is_baseline = self.method in BASELINES
-        steerer = self.steerer() if is_baseline else self.steerer(*chain.from_iterable(self.stages(seed)))
+        steerer = self.steerer() if is_baseline else self.steerer(*self.stages(seed))
         steerer.save(folder / "tokens")
         outcome = Outcome()
         all_marked = []

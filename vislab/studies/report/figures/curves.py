@@ -14,10 +14,9 @@ from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 from vislab.datasets.inspect.overview import HELD_OUT
 from vislab.plots import COLORS, LETTER, LINE, Size, wrapped
 from vislab.splits import Split
-from vislab.studies.report.figures.maps import final_accuracy
-from vislab.studies.report.sweeps import curves_along, is_number
-from vislab.studies.report.view import View
-from vislab.studies.statistics import intervals, values
+from vislab.studies.grid import curves_along, is_number
+from vislab.studies.report.shown_results import ShownResults
+from vislab.studies.statistics import final_accuracy, intervals, values
 
 AXIS_LABELS = {"accuracy": "Accuracy (%)", "well_formed_accuracy": "Right and well formed (%)"}
 MARKERS = "os^Dv"
@@ -72,9 +71,9 @@ def _figure(
     return figure, panels[:count]
 
 
-def _title_levels(panels: Sequence[Axes], view: View, size: Size) -> None:
+def _title_levels(panels: Sequence[Axes], shown: ShownResults, size: Size) -> None:
     _, columns = size.grid(len(panels), 1.05)
-    for panel, (level, name) in zip(panels, view.level_names.items(), strict=True):
+    for panel, (level, name) in zip(panels, shown.level_names.items(), strict=True):
         panel.set_title(wrapped(name, 0.8 * size.width / columns), color=HELD_OUT if level else "black")
 
 
@@ -100,17 +99,17 @@ def _step_axis(panel: Axes, last_step: int) -> None:
         panel.set_xticks([])
 
 
-def over_training(view: View, metric: str, size: Size) -> Figure:
+def over_training(shown: ShownResults, metric: str, size: Size) -> Figure:
     """A panel for each level. An outside arm that was measured once is a dotted line across it."""
-    scores = view.levels[view.levels.metric == metric]
-    flat = [arm for arm in view.outside if scores.step[scores.arm == arm].nunique() == 1]
+    scores = shown.levels[shown.levels.metric == metric]
+    flat = [arm for arm in shown.outside if scores.step[scores.arm == arm].nunique() == 1]
     last_step = max(scores.step[~scores.arm.isin(flat)], default=0)
-    styles = _styles(view.arms)
+    styles = _styles(shown.arms)
     for arm in flat:
         styles[arm] |= {"linestyle": ":", "marker": ""}
-    figure, panels = _figure(size, len(view.level_names), styles, "Training step", AXIS_LABELS[metric])
-    _title_levels(panels, view, size)
-    for panel, level in zip(panels, view.level_names, strict=True):
+    figure, panels = _figure(size, len(shown.level_names), styles, "Training step", AXIS_LABELS[metric])
+    _title_levels(panels, shown, size)
+    for panel, level in zip(panels, shown.level_names, strict=True):
         _step_axis(panel, last_step)
         for arm, rows in scores[scores.level == level].groupby("arm"):
             by_seed = 100 * rows.pivot(index="step", columns="seed", values="value")
@@ -120,13 +119,13 @@ def over_training(view: View, metric: str, size: Size) -> Figure:
     return figure
 
 
-def loss(view: View, losses: pd.DataFrame, size: Size) -> Figure:
+def loss(shown: ShownResults, losses: pd.DataFrame, size: Size) -> Figure:
     """A panel for each objective and each part of its loss, since their scales differ."""
-    settings = view.by_arm("settings")
-    objectives = {arm: settings.get(arm, {}).get("model.objective.class_path", "") for arm in view.arms}
+    settings = shown.by_arm("settings")
+    objectives = {arm: settings.get(arm, {}).get("model.objective.class_path", "") for arm in shown.arms}
     parts = losses.metric.replace("loss", "")  # the whole loss comes first
     groups = losses.groupby([losses.arm.map(objectives), parts])
-    styles = {arm: style for arm, style in _styles(view.arms).items() if (losses.arm == arm).any()}
+    styles = {arm: style for arm, style in _styles(shown.arms).items() if (losses.arm == arm).any()}
     figure, panels = _figure(size, len(groups), styles, "Training step", "Training loss", rates=False)
     for panel, ((objective, part), rows) in zip(panels, groups, strict=True):
         panel.set_title(objective.rpartition(".")[2] + (f": {part}" if part else ""))
@@ -144,20 +143,20 @@ def loss(view: View, losses: pd.DataFrame, size: Size) -> Figure:
     return figure
 
 
-def sweep(view: View, key: str, size: Size) -> Figure:
+def sweep(shown: ShownResults, key: str, size: Size) -> Figure:
     """Final accuracy against a key of the grid. Values that are not numbers get points with bars."""
-    curves = curves_along(key, view.grid, view.labels)
+    curves = curves_along(key, shown.grid, shown.labels)
     swept = list(dict.fromkeys(value for arms in curves.values() for value in arms))
     numeric = all(map(is_number, swept))
     styles = _styles(list(curves))
     if not numeric:
         styles = {name: style | {"linestyle": "none"} for name, style in styles.items()}
-    x_label = view.labels.get(key, key)
-    figure, panels = _figure(size, len(view.level_names), styles, x_label, AXIS_LABELS["accuracy"])
-    _title_levels(panels, view, size)
-    for panel, level in zip(panels, view.level_names, strict=True):
+    x_label = shown.labels.get(key, key)
+    figure, panels = _figure(size, len(shown.level_names), styles, x_label, AXIS_LABELS["accuracy"])
+    _title_levels(panels, shown, size)
+    for panel, level in zip(panels, shown.level_names, strict=True):
         for number, (name, arms) in enumerate(curves.items()):
-            by_value = {value: values(view.seeds, arm, level, "accuracy") for value, arm in arms.items()}
+            by_value = {value: values(shown.seeds, arm, level, "accuracy") for value, arm in arms.items()}
             by_seed = 100 * pd.DataFrame(by_value).T
             if numeric:
                 _band(panel, by_seed.sort_index(), styles[name])
@@ -195,14 +194,14 @@ def _closest(positions: Any) -> float:
     return float(np.diff(positions).min() / np.ptp(positions))
 
 
-def by_count(view: View, split: Split, arms: Sequence[str], size: Size) -> Figure:
+def by_count(shown: ShownResults, split: Split, arms: Sequence[str], size: Size) -> Figure:
     """Final accuracy for a split of counts."""
     name, counts = next(iter(split.space.factors.items()))
     cells = list(map(split.space.format, split.cells()))
-    styles = {arm: style for arm, style in _styles(view.arms).items() if arm in arms}
+    styles = {arm: style for arm, style in _styles(shown.arms).items() if arm in arms}
     figure, (panel,) = _figure(size, 1, styles, f"{name} (shaded: seen)", "Exactly right (%)")
     for arm in arms:
-        by_seed = 100 * final_accuracy(view.results, arm).reindex(cells)
+        by_seed = 100 * final_accuracy(shown.results, arm).reindex(cells)
         _band(panel, by_seed.set_axis(list(map(int, counts))).sort_index(), styles[arm])
     for cell in split.cells(level=0):
         panel.axvspan(int(cell[name]) - 0.5, int(cell[name]) + 0.5, color="#eeeeee", linewidth=0, zorder=0)

@@ -17,18 +17,12 @@ from numpy.typing import NDArray
 from vislab.datasets.inspect.overview import HELD_OUT
 from vislab.plots import LETTER, LINE, Size, wrapped
 from vislab.splits import FactorSpace, Split
-from vislab.studies.report.tables import level_name
+from vislab.studies.report.shown_results import level_name
+from vislab.studies.statistics import final_accuracy
 
 NAMED_CELLS = 12  # the most that get a label each
 SMALL_LETTER = LETTER * 6 / 7  # of tick labels
 SEEN = "#d3e4f0"
-
-
-def final_accuracy(results: pd.DataFrame, arm: str) -> pd.DataFrame:
-    """By cell and seed. A seed that stopped early counts with its own last step."""
-    rows = results[(results.arm == arm) & (results.metric == "accuracy")]
-    last = rows[rows.step == rows.groupby("seed").step.transform("max")]
-    return last.pivot(index="cell", columns="seed", values="value")
 
 
 def _longest(labels: Sequence[str]) -> float:

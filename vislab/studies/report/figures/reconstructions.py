@@ -16,8 +16,7 @@ from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import Identity, unseeded
 from vislab.runs.store.lineage import TrainingData
 from vislab.studies.consistency import DATA, only
-from vislab.studies.report.tokenizer_facts import TokenizerFacts
-from vislab.studies.report.view import View
+from vislab.studies.report.shown_results import ShownResults, TokenizerFacts
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 
@@ -49,17 +48,17 @@ def draw(path: Path, tokenizer: Tokenizer, data: Data) -> None:
     save_sheet(path, data.split, torch.cat(pairs).flatten(0, 1), cells, group=2)
 
 
-def sections(view: View, trust: bool) -> list[Section]:
+def sections(shown: ShownResults, trust: bool) -> list[Section]:
     """A picture that the study lacks is drawn from a run, if one is left and its dataset can be opened."""
     arms_by_picture: dict[Path, list[str]] = {}
-    for arm in view.tokenizers:
-        arms_by_picture.setdefault(picture_of(view.study, view.settings.get(arm, {})), []).append(arm)
+    for arm in shown.tokenizers:
+        arms_by_picture.setdefault(picture_of(shown.study, shown.settings.get(arm, {})), []).append(arm)
     found = []
     for path, arms in arms_by_picture.items():
-        runs = [run for arm in arms for run in view.folders[arm].values() if (run / "tokenizer.pt").exists()]
+        runs = [run for arm in arms for run in shown.folders[arm].values() if (run / "tokenizer.pt").exists()]
         if runs and not path.exists():
             _draw_from_run(path, runs[0], trust)
-        found.append(Section(arms, view.tokenizers[arms[0]], path if path.exists() else None))
+        found.append(Section(arms, shown.tokenizers[arms[0]], path if path.exists() else None))
     return found
 
 

@@ -1,32 +1,45 @@
-"""What a report shows of a study: the chosen arms, under their labels."""
+"""What a report shows of a study: the results of the chosen arms under their labels, judged as values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from vislab.errors import listing, require, require_known
+from vislab.config.classes import import_class
+from vislab.errors import VislabError, listing, require, require_known
 from vislab.faults import Fault
+from vislab.metrics.scores import CORE, PIXEL_PROBE
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import Identity, unseeded
+from vislab.studies.grid import Grid, chosen_arms, point_name, swept_keys
 from vislab.studies.report import differences
-from vislab.studies.report.claims import Claim
-from vislab.studies.report.sweeps import Grid, chosen_arms, point_name, swept_keys
-from vislab.studies.report.tables import level_names
-from vislab.studies.report.tokenizer_facts import TokenizerFacts, recorded, tokenizer_facts
+from vislab.studies.report.claims import Claim, Verdict, judge_claim, judge_task_claim
+from vislab.studies.report.doubts import Doubt, doubts, task_doubts
 from vislab.studies.results import read_description, read_whole, run_folders
-from vislab.studies.statistics import FAULTS, by_level, per_seed, seeds_repeat
+from vislab.studies.statistics import FAULTS, Estimate, by_level, per_seed, seeds_repeat, values
+from vislab.tokenizers import Tokenizer
 
 
-class View:
-    """Everything here names an arm by its label, except `about`, `all_results` and the values of `names`."""
+class TokenizerFacts(NamedTuple):
+    """What a reader must know of an arm's tokenizer: what it saw, and what it builds in."""
+
+    name: str
+    saw_held_out: bool | None
+    """None where that is not known."""
+    builds_in: str | None
+
+
+class ShownResults:
+    """Everything here names an arm by its label, except `about` and the values of `names`."""
 
     def __init__(self, study: Path, arms: Sequence[str] | None, labels: Mapping[str, str]) -> None:
         self.study, self.about, self.labels = study, read_description(study), labels
-        self.all_results = read_whole(study / "results.csv")
-        measured = list(self.all_results.arm.unique())
+        self.task: dict[str, Any] | None = self.about.get("task")
+        """The `metrics`, `levels` and `judged` metrics of a study that is not of image generators."""
+        all_results = read_whole(study / "results.csv")
+        measured = list(all_results.arm.unique())
         known = [arm for arm in dict.fromkeys([*self.about["arms"], *measured]) if arm in measured]
         chosen = chosen_arms("arm with results", arms, known, self.about.get("grid", {}))
         self.hidden = [arm for arm in known if arm not in chosen]
@@ -34,7 +47,7 @@ class View:
         self.names = {label: arm for arm, label in self.label_of.items()}
         """Each shown arm's name in the study's folder."""
         self.arms = list(self.names)
-        self.results = self._shown_rows(self.all_results)
+        self.results = self._shown_rows(all_results)
         self.levels = by_level(self.results)
         self.seeds = per_seed(self.levels)
         if faults := self._faults():
@@ -61,7 +74,7 @@ class View:
         """The column `FAULTS`, for the arms that have any."""
         recorded, faults = self.by_arm("faults"), {}
         for arm, rows in self.results.groupby("arm"):
-            if names := [*recorded.get(arm, ()), *[Fault.SAME_SEEDS] * int(seeds_repeat(rows))]:
+            if names := [*recorded.get(arm, ()), *[Fault.SAME_SEEDS] * int(seeds_repeat(rows, arm))]:
                 faults[arm] = "; ".join(names)
         return faults
 
@@ -114,10 +127,9 @@ class View:
     @cached_property
     def tokenizers(self) -> dict[str, TokenizerFacts]:
         """Of each arm that is known to have one."""
-        records = self.by_arm("tokenizers")
-        records |= {arm: recorded(folder.provenance()) for arm, folder in self.first_runs.items()}
-        facts = {arm: tokenizer_facts(records.get(arm, {}), self.settings.get(arm, {})) for arm in self.arms}
-        return {arm: facts[arm] for arm in self.arms if facts[arm].name}
+        recorded = self.by_arm("tokenizers") | {arm: run.provenance() for arm, run in self.first_runs.items()}
+        facts = {arm: _tokenizer_facts(recorded.get(arm, {}), keys) for arm, keys in self.settings.items()}
+        return {arm: facts[arm] for arm in self.arms if arm in facts and facts[arm].name}
 
     @cached_property
     def saw_held_out(self) -> list[str]:
@@ -150,9 +162,37 @@ class View:
 
     @cached_property
     def level_names(self) -> dict[int, str]:
-        if "task" not in self.about:
-            return level_names(self.results)
-        return {level: self.about["task"]["levels"][level] for level in sorted(set(self.seeds.level))}
+        """With one factor, a held-out level of one cell is named for it, as in `objects=5`."""
+        cells_by_level = self.results.groupby("level").cell.unique()
+        if self.task:
+            return {level: self.task["levels"][level] for level in cells_by_level.index}
+        return {
+            level: cells[0] if level and len(cells) == 1 and "," not in cells[0] else level_name(level)
+            for level, cells in cells_by_level.items()
+        }
+
+    @property
+    def tested_levels(self) -> dict[int, str]:
+        """The names of the levels at which claims are tested: the held-out ones, or all of a task's."""
+        return {level: name for level, name in self.level_names.items() if level or self.task}
+
+    @property
+    def judged(self) -> Sequence[str]:
+        """The metrics on which claims are judged. The first is the headline."""
+        if self.task:
+            return self.task.get("judged", ["accuracy"])
+        return [*CORE, PIXEL_PROBE] if PIXEL_PROBE in self.seeds else CORE
+
+    def estimates(self, arm: str, metric: str, levels: Iterable[int] | None = None) -> list[Estimate]:
+        """Return the arm's mean over seeds at each level, by default at those that were measured."""
+        by_level = [values(self.seeds, arm, level, metric) for level in levels or self.level_names]
+        return [Estimate.of(by_seed.tolist()) for by_seed in by_level]
+
+    def doubts(self, arm: str) -> list[Doubt]:
+        return (task_doubts if self.task else doubts)(self.seeds, arm)
+
+    def verdict(self, claim: Claim, level: int, metric: str = "accuracy") -> Verdict:
+        return (judge_task_claim if self.task else judge_claim)(self.seeds, claim, level, metric)
 
     @cached_property
     def probes(self) -> dict[str, Any]:
@@ -190,15 +230,35 @@ class View:
         """The arms in which each seed has a split of its own."""
         return [arm for arm, keys in self.by_arm("settings").items() if keys.get("data.coverage")]
 
-    def stored_warnings(self) -> list[str]:
-        """Those of `study.json`, without the ones about a hidden arm, and those of outside arms' samples."""
-        warnings = []
-        for text in self.about.get("warnings", []):
-            arm, colon, rest = text.partition(": ")
-            if arm not in self.hidden:
-                warnings.append(self.label_of.get(arm, arm) + colon + rest)
-        for arm in self.outside:
-            for folder in self.folders[arm].values():
-                texts = folder.provenance().get("warnings", [])
-                warnings += [f"{arm}: {text}" for text in texts if text not in warnings]
-        return list(dict.fromkeys(warnings))
+    def caveats(self, arm: str) -> list[str]:
+        """Return what the arm's runs said of themselves, and the warnings about an outside arm's samples."""
+        texts = list(self.about["caveats"].get(self.names[arm], []))
+        for folder in self.folders[arm].values() if arm in self.outside else ():
+            texts += folder.provenance().get("warnings", [])
+        return [text for text in dict.fromkeys(texts) if text not in self.about["warnings"]]
+
+
+def level_name(level: int) -> str:
+    return f"Level {level}" if level else "Seen"
+
+
+def _tokenizer_facts(recorded: Mapping[str, Any], settings: Identity) -> TokenizerFacts:
+    """The arm's settings stand in for what its runs have not recorded."""
+    class_path = settings.get("tokenizer.model.tokenizer.class_path", "")
+    saw_held_out = recorded.get("tokenizer_saw_held_out", _saw_held_out(settings))
+    builds_in = recorded.get("tokenizer_builds_in") or _builds_in(class_path)
+    return TokenizerFacts(class_path.rpartition(".")[2], saw_held_out, builds_in)
+
+
+def _saw_held_out(settings: Identity) -> bool | None:
+    is_trained = settings.get("tokenizer.trainer.max_steps")
+    if not is_trained or settings.get("tokenizer.data.fingerprint") != settings.get("data.fingerprint"):
+        return None
+    return settings.get("tokenizer.data.split") != settings.get("data.split")
+
+
+def _builds_in(class_path: str) -> str | None:
+    try:
+        return getattr(import_class(class_path, Tokenizer, trust=False), "builds_in", None)
+    except VislabError:  # a user's class, whose code a report does not run
+        return None

@@ -43,7 +43,7 @@ def _fill(
     template: str, content: Mapping[str, Any], data_url: Callable[[Picture], object], compressed: bool
 ) -> str:
     templates = Environment(
-        loader=PackageLoader("vislab.studies.report", "."), autoescape=True, undefined=StrictUndefined
+        loader=PackageLoader("vislab.studies.report"), autoescape=True, undefined=StrictUndefined
     )
     templates.filters["data_url"] = data_url
     return templates.get_template(template).render(content, compressed=compressed)

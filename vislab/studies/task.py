@@ -1,12 +1,12 @@
-"""Studies whose arms are not image generators. Such a study names its `task`, a subclass of Experiment."""
+"""What a study's `task` names: an experiment on something other than an image generator."""
 
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -20,31 +20,31 @@ from vislab.progress import note
 from vislab.runs.store.folder import RunFolder, environment
 from vislab.runs.store.identity import Identity, code_settings
 from vislab.runtime import best_device, device_label, keep_freed_memory
-from vislab.studies.consistency import require_as_planned
-from vislab.studies.report.doubts import TRAINED, UNDERTRAINED
 from vislab.studies.results import write_csv
-from vislab.studies.workers.pool import Task
+from vislab.studies.statistics import TRAINED, UNDERTRAINED
+from vislab.studies.workers.pool import Stage
 from vislab.user_code import code_of
 
 
-class Stage(NamedTuple):
-    """Work that runs share. It is done once, into the cache."""
+class CachedStage(Stage):
+    """A stage that `build`s a folder in the cache. Runs share it if all that it is `shaped_by` is equal."""
 
-    name: str
-    shaped_by: Any
-    build: Callable[[Path], object]
-
-    @property
-    def key(self) -> str:
-        return fingerprint(self.name, self.shaped_by, *code_of(self.build))
+    def __init__(
+        self, name: str, shaped_by: Any, build: Callable[[Path], object], needs: Sequence[Stage] = ()
+    ) -> None:
+        super().__init__(name, self.folder, needs, key=fingerprint(name, shaped_by, *code_of(build)))
+        self.build = build
 
     def folder(self) -> Path:
+        """Return the folder, which is built first if the cache lacks it."""
         keep_freed_memory()
         return cached("stages", self.key, self.build)
 
 
 @dataclass
 class Outcome:
+    """What one run of a task measured."""
+
     scores: list[Score] = field(default_factory=list)
     examples: list[dict[str, Any]] = field(default_factory=list)
     """Each with a `cell`, a `prompt`, an `output`, and whether that is `right`."""
@@ -61,7 +61,7 @@ class Outcome:
 
 
 @dataclass
-class Experiment(ABC):
+class Task(ABC):
     """A subclass's fields are the settings of an arm."""
 
     metrics: ClassVar[dict[str, str]]
@@ -74,13 +74,13 @@ class Experiment(ABC):
     def inputs(self) -> dict[str, str]:
         """Refuse a mistake, and fingerprint the models and files that settings of these names stand for."""
 
-    @abstractmethod
-    def stages(self, seed: int) -> list[list[Stage]]:
-        """What `measure` needs. Each list needs the one before it, and its stages can run side by side."""
+    def stages(self, seed: int) -> list[CachedStage]:
+        """Return all the stages that must end before `measure` starts."""
+        return []
 
     @abstractmethod
     def measure(self, seed: int, folder: Path) -> Outcome:
-        """It may keep files of its own in the run's folder."""
+        """Score one seed. It may keep files of its own in the run's folder."""
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -91,64 +91,36 @@ class Experiment(ABC):
 
 
 @dataclass
-class Trial:
-    """One seed of one arm."""
+class TaskJob:
+    """All that decides what one run of a task will be, as a `Job` does for a generator."""
 
-    experiment: Experiment
+    task: Task
     seed: int
     folder: RunFolder
-    settings: Identity = field(init=False)
-    """The settings at planning time."""
 
-    def __post_init__(self) -> None:
-        kind = type(self.experiment)
-        settings = {"seed_everything": self.seed, **self.experiment.settings}
+    @cached_property
+    def settings(self) -> Identity:
+        kind = type(self.task)
+        settings = {"seed_everything": self.seed, **self.task.settings}
         if not kind.__module__.startswith("vislab."):
             settings["task.class_path"] = f"{kind.__module__}.{kind.__qualname__}"
-        self.settings = json.loads(json.dumps(settings | code_settings(settings)))
+        return json.loads(json.dumps(settings | code_settings(settings)))
 
     @property
     def stored_config(self) -> dict[str, Any]:
-        return {"seed_everything": self.seed, **asdict(self.experiment)}
+        return {"seed_everything": self.seed, **asdict(self.task)}
 
-    def check(self) -> None:
-        """Refuse to work if the task's files or its code are no longer the planned ones."""
-        current = replace(self, experiment=replace(self.experiment))
-        require_as_planned(self.settings, current.settings)
-
-    def build(self, stage: Stage) -> None:
-        self.check()
-        stage.folder()
-
-    def __call__(self) -> None:
-        self.check()
-        folder = self.folder
+    def run(self) -> None:
+        folder, device = self.folder, best_device()
         folder.check(self.settings)
         keep_freed_memory()
         with exclusive(folder.path):
             folder.start(self.stored_config, self.settings)
             precision = "bfloat16" if self.settings.get("dtype") == "bfloat16" else "32-true"
-            folder.record(**environment(best_device(), precision, 1))
-            device = device_label(best_device())
-            note(f"The experiment of seed {self.seed} runs on {device} in {precision}.")
-            outcome = self.experiment.measure(self.seed, folder.path)
+            folder.record(**environment(device, precision, 1))
+            note(f"The experiment of seed {self.seed} runs on {device_label(device)} in {precision}.")
+            outcome = self.task.measure(self.seed, folder.path)
             write_csv(folder / "metrics.csv", pd.DataFrame(outcome.scores).assign(step=0))
             write_json(folder / "ceilings.json", [])
             folder.record(faults=outcome.faults)
             folder.finish(asdict(outcome))
-
-
-def trial_tasks(trials: dict[tuple[str, int], Trial]) -> list[Task]:
-    shared: dict[str, Task] = {}
-    runs = []
-    for (arm, seed), trial in trials.items():
-        if not trial.folder.finished:
-            needs: list[Task] = []
-            for stages in trial.experiment.stages(seed):
-                tasks = []
-                for stage in stages:
-                    task = Task(f"{stage.name}, seed {seed}", partial(trial.build, stage), needs)
-                    tasks.append(shared.setdefault(stage.key, task))
-                needs = needs + tasks
-            runs.append(Task(f"{arm}/seed{seed}", trial, needs))
-    return [*shared.values(), *runs]
