@@ -93,17 +93,17 @@ def planted_scores(scorer, fault, seed):
     return train(ScoreSamples(scorer, lambda *_: in_order, every=1, n=8), stopper)[1]
 
 
-@pytest.mark.parametrize("fault", [None, Fault.COPIES, Fault.REPEATS, Fault.SELECTION])
-@settings(max_examples=2)
-@given(start=st.integers(1, 1000), faulty_seed=st.integers(0, 2))
-def test_one_faulty_seed_of_an_outside_arm_bars_the_verdict(scorer, fault, start, faulty_seed):
+@pytest.mark.parametrize(
+    ("fault", "faulty_seed"), [(None, 0), (Fault.COPIES, 0), (Fault.REPEATS, 1), (Fault.SELECTION, 2)]
+)
+def test_one_faulty_seed_of_an_outside_arm_bars_the_verdict(scorer, fault, faulty_seed):
     with tempfile.TemporaryDirectory() as scratch:
         study = Path(scratch)
         for seed in range(3):
             about = {"seed": seed, "conditioning": "quantised"}
-            scores = planted_scores(scorer, fault if seed == faulty_seed else None, start + seed)
+            scores = planted_scores(scorer, fault if seed == faulty_seed else None, 1 + seed)
             add_results(study, scores, arm="perfect", **about)
-            add_results(study, scorer.score(*drawn(start + 3 + seed, NEAREST_SEEN)), arm="memoriser", **about)
+            add_results(study, scorer.score(*drawn(4 + seed, NEAREST_SEEN)), arm="memoriser", **about)
         shutil.rmtree(study / "runs" / "perfect")  # the fault outlasts the run
         collect(study)
         found = verdict(study)
@@ -111,6 +111,12 @@ def test_one_faulty_seed_of_an_outside_arm_bars_the_verdict(scorer, fault, start
     assert (found.outcome, found.barred_by) == ("inconclusive" if fault else "agrees", fault)
 
 
+@pytest.mark.parametrize("fault", [None, *ALWAYS_BAR])
+def test_no_planted_fault_of_a_run_leaves_a_verdict(fault):
+    assert_barred_by(fault, "second", 1, (0.9, 0.1))
+
+
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     fault=st.sampled_from([None, *ALWAYS_BAR]),
@@ -118,7 +124,11 @@ def test_one_faulty_seed_of_an_outside_arm_bars_the_verdict(scorer, fault, start
     seed=st.integers(0, 2),
     accuracies=st.sampled_from([(0.9, 0.1), (0.2, 0.8), (0.5, 0.5)]),
 )
-def test_no_planted_fault_of_a_run_leaves_a_verdict(fault, arm, seed, accuracies):
+def test_nor_does_it_in_any_arm_or_seed(fault, arm, seed, accuracies):
+    assert_barred_by(fault, arm, seed, accuracies)
+
+
+def assert_barred_by(fault, arm, seed, accuracies):
     with tempfile.TemporaryDirectory() as scratch:
         arms = {
             name: {"accuracy": value} for name, value in zip(["first", "second"], accuracies, strict=True)

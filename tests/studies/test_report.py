@@ -197,7 +197,7 @@ def test_the_picture_of_240_cells_has_each_in_its_place():
         )
 
 
-def test_clips_are_compressed_until_the_page_fits_and_still_play(tmp_path, monkeypatch):
+def test_clips_are_compressed_until_the_page_fits_and_still_play(tmp_path, monkeypatch, drawn_marks):
     noise = torch.rand(8, 3, 3, 64, 64, generator=torch.Generator().manual_seed(0))
     monkeypatch.setattr(html_page, "MOST_BYTES", 700_000)  # without loss, the clips alone take 3 MB
     call("report", write_study(tmp_path, {"dit": {"accuracy": 0.5}}, seeds=1, samples=lambda _: noise))

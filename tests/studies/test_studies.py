@@ -28,6 +28,11 @@ NEED_DATA = {
     *("dsprites", "mpi3d", "cars3d", "cmnist", "coverage", "coind"),
     *(name + size for name in ("shapes3d", "celeba", "kubric", "covla") for size in ("", "-gpu")),
 }
+QUICKLY_CHECKED = {"demo", "smoke", "projective", "letters", "steering", "points24"}
+SHIPPED = [
+    pytest.param(name, marks=[] if name in QUICKLY_CHECKED else pytest.mark.slow)
+    for name in sorted({path.stem for path in (ROOT / "configs" / "study").glob("*.yaml")} - NEED_DATA)
+]
 
 
 def write_study(folder, **content):
@@ -62,7 +67,7 @@ def test_results_have_every_cell_and_both_ceilings(study):
     )
 
 
-def test_the_report_is_self_contained_and_can_be_redrawn(study, tmp_path, vislab):
+def test_the_report_is_self_contained_and_can_be_redrawn(study, tmp_path, vislab, drawn_marks):
     page = (study[1] / "report.html").read_text()
     assert set(re.findall(r'(?:src|href)="(.{5})', page)) == {"data:"}
     assert (page.count('<tr class="held-out">'), page.count('alt="Samples of')) == (3 * 4, 3 * 8)
@@ -73,6 +78,7 @@ def test_the_report_is_self_contained_and_can_be_redrawn(study, tmp_path, vislab
     moved = shutil.copytree(study[1], tmp_path / "moved", ignore=shutil.ignore_patterns("report.html"))
     vislab("report", moved)
     assert (moved / "report.html").read_text() == page
+    assert {"accuracy", "samples"} <= set(drawn_marks)
     shutil.rmtree(moved / "runs")
     assert "maskgit" in vislab("report", moved)
 
@@ -89,11 +95,12 @@ def test_runs_share_what_they_can(study, tmp_path):
     assert load_run(resampled).sampling.order == "confidence"
 
 
-def test_a_killed_study_ends_with_the_same_results(study, tmp_path):
+@pytest.mark.parametrize("has_cache", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_killed_study_ends_with_the_same_results(has_cache, study, tmp_path, drawn_marks):
     file, whole = study
-    out, empty_cache = tmp_path / "out", os.environ | {"VISLAB_CACHE": str(tmp_path / "cache")}
+    out, cache = tmp_path / "out", {} if has_cache else {"VISLAB_CACHE": str(tmp_path / "cache")}
     started = out / "runs" / "dit" / "seed1" / "provenance.json"  # with one worker, after all of seed 0
-    kill_once(started, "study", file, "--out", out, "--workers", 1, env=empty_cache)
+    kill_once(started, "study", file, "--out", out, "--workers", 1, env=os.environ | cache)
     assert not (out / "results.csv").exists()
     finished = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/*/result.json")}
     call("study", file, "--out", out)
@@ -115,7 +122,7 @@ def test_the_results_of_removed_runs_are_guarded(study, tmp_path, refused):
     assert "lacks some rows of maskgit/seed1" in refused("report", out)
 
 
-def test_a_study_mends_a_truncated_table_and_reports_without_a_lost_sample(study, tmp_path, vislab):
+def test_a_truncated_table_is_mended_and_a_lost_sample_left_out(study, tmp_path, vislab, drawn_marks):
     out = shutil.copytree(study[1], tmp_path / "out")
     (out / "results.csv").write_text("".join((out / "results.csv").read_text().splitlines(True)[:300]))
     (out / "runs" / "dit" / "seed0" / "samples" / "000003.png").unlink()
@@ -124,7 +131,7 @@ def test_a_study_mends_a_truncated_table_and_reports_without_a_lost_sample(study
     assert "<h3>dit, seed 1" in (out / "report.html").read_text()
 
 
-def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys):
+def test_one_failed_run_does_not_stop_the_others(tmp_path, capsys, drawn_marks):
     file = write_study(tmp_path, arms={"wild": {"config": "dit", "model.optimizer.lr": 1e30}, "dit": None})
     with pytest.raises(SystemExit, match="2"):
         call("study", file, "--out", tmp_path / "out", "--workers", 1)
@@ -145,9 +152,7 @@ def test_a_dry_run_lists_the_grid_and_writes_nothing(tmp_path, vislab):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.parametrize(
-    "name", sorted({path.stem for path in (ROOT / "configs" / "study").glob("*.yaml")} - NEED_DATA)
-)
+@pytest.mark.parametrize("name", SHIPPED)
 def test_shipped_studies_are_valid(name, tmp_path, vislab, monkeypatch):
     for module in ("composition.letters", "steering.study", "reasoning.study"):
         monkeypatch.setattr(f"vislab.text.{module}.revision", str)  # which would ask the hub
@@ -178,7 +183,7 @@ def test_mistakes_in_a_study_are_named(tmp_path, refused, text, message):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_users_folder_runs_from_flags_alone(tmp_path, vislab, refused):
+def test_a_users_folder_runs_from_flags_alone(tmp_path, vislab, refused, drawn_marks):
     images = tmp_path / "my images"
     vislab("data", "export", "shapes2d", "--per-cell", 5, "--out", images)
     table = pd.read_csv(images / "metadata.csv")[["file_name", "shape", "color"]]
@@ -205,7 +210,7 @@ def test_a_users_folder_runs_from_flags_alone(tmp_path, vislab, refused):
     assert provenance["conditioning"] == "quantised"
 
 
-def test_the_example_adds_a_head_from_a_users_file(tmp_path, monkeypatch, vislab):
+def test_the_example_adds_a_head_from_a_users_file(tmp_path, monkeypatch, vislab, drawn_marks):
     monkeypatch.chdir(ROOT / "examples")
     assert len(Path("laplace_head.py").read_text().splitlines()) < 40
     vislab("study", "laplace.yaml", "--seeds", 0, "--out", tmp_path, *SET_TINY)
@@ -218,7 +223,7 @@ def test_the_example_adds_a_head_from_a_users_file(tmp_path, monkeypatch, vislab
     )
 
 
-def test_results_outlive_their_run_folders(study, tmp_path):
+def test_results_outlive_their_run_folders(study, tmp_path, drawn_marks):
     out = shutil.copytree(study[1], tmp_path / "out")
     shutil.rmtree(out / "runs" / "maskgit")
     call("study", study[0], "--out", out, "--arms", "dit")
