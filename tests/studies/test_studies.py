@@ -192,17 +192,8 @@ def test_a_users_folder_runs_from_flags_alone(tmp_path, vislab, refused, drawn_m
     )
     small = [word for word in SET_TINY if "per_cell" not in word]
     assert "No cell is held out" in refused("study", "folder", "--root", images, "--out", tmp_path / "out")
-    vislab(
-        "study",
-        "folder",
-        "--root",
-        images,
-        "--hold-out",
-        "shape=circle,color=<i>",
-        "--out",
-        tmp_path / "out",
-        *small,
-    )
+    data = ["--root", images, "--hold-out", "shape=circle,color=<i>"]
+    vislab("study", "folder", *data, "--arms", "dit", "--seeds", 0, "--out", tmp_path / "out", *small)
     results = pd.read_csv(tmp_path / "out" / "results.csv")
     assert set(results[results.level == 1].cell) == {"shape=circle,color=<i>"}
     assert "<i>" not in (tmp_path / "out" / "report.html").read_text()

@@ -186,7 +186,7 @@ def test_later_runs_keep_the_studys_judge_and_a_further_judge_is_no_other(launch
     monkeypatch.setenv("VISLAB_CACHE", str(tmp_path / "another machine"))
     judge = torch.load("out/runs/b/seed0/judge.pt", weights_only=True)
     torch.save(judge | {"state": {name: 2 * value for name, value in judge["state"].items()}}, "other.pt")
-    for module in ("studies.generator_work", "training.generators"):
+    for module in ("studies.generator_work", "runs.starting"):
         monkeypatch.setattr(f"vislab.{module}.cached_judges", lambda *_: Path("other.pt"))
     study("--arms", "b")
     first, second = (RunFolder(Path(f"out/runs/b/seed{seed}")) for seed in (0, 1))

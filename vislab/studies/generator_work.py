@@ -17,10 +17,11 @@ from vislab.faults import Fault
 from vislab.io.files import exclusive
 from vislab.io.json_files import write_json
 from vislab.io.yaml_files import dump_yaml
-from vislab.metrics.judges.store import cached_judges, load_jury, with_own_judge
+from vislab.metrics.judges.store import cached_judges, load_jury
 from vislab.processes import call_tethered
 from vislab.runs import inputs
 from vislab.runs.job import Job
+from vislab.runs.starting import jury_of
 from vislab.runs.store.identity import Identity, differences, explain
 from vislab.runtime import on_device
 from vislab.studies import probing
@@ -33,7 +34,7 @@ from vislab.studies.workers.pool import Stop
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training.execute import assemble, execute, trained_tokenizer
-from vislab.training.placement import ignores_slurm
+from vislab.training.trainer import ignores_slurm
 
 
 class Judges(NamedTuple):
@@ -59,8 +60,7 @@ def check_tokenizer(picture: Path, job: Job) -> None:
     with on_device(job.device):
         tokenizer, spec = load_tokenizer(trained_tokenizer(job) / "tokenizer.pt", trust=True)
         tokenizer.for_clips(data.source.frames).to(job.device)
-        own_judge = assemble(job).model.evaluation.judge or data.source.judge
-        jury = load_jury(with_own_judge(train_judges(job), own_judge, data.source), trust=True, own=own_judge)
+        jury = jury_of(job, assemble(job).model.evaluation)
         ceilings = inputs.ceilings(tokenizer, spec, data, jury)  # cached, so the runs do not repeat it
         reconstructions.draw(picture, tokenizer, data)
 

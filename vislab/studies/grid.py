@@ -41,7 +41,9 @@ def arms_by_entry(grid: Grid) -> dict[str, list[str]]:
 
 def chosen_arms(kind: str, names: Sequence[str] | None, arms: Sequence[str], grid: Grid) -> list[str]:
     """Return the arms that `--arms` names, or else all. An entry of `arms` stands for its whole grid."""
-    named = {arm: [arm] for arm in arms} | arms_by_entry({arm: grid[arm] for arm in arms if arm in grid})
+    named = {arm: [arm] for arm in arms}
+    for entry, made in arms_by_entry({arm: grid[arm] for arm in arms if arm in grid}).items():
+        named.setdefault(entry, []).extend(made)
     require_known(kind, names or (), named)
     return list(dict.fromkeys(arm for name in names or arms for arm in named[name]))
 

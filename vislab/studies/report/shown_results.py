@@ -1,4 +1,4 @@
-"""What a report shows of a study: the results of the chosen arms under their labels, judged as values."""
+"""What a report shows of a study: the results of the chosen arms under their labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -114,8 +114,8 @@ class ShownResults:
         """For each claim that is made at every point of the grid: the shown ones, and how many there are."""
         found = {}
         for claim in self.about.get("grid_claims", []):
-            if shown := self._shown_claims(claim["at_points"]):
-                found[self._entries_claim(*claim["written"])] = shown, len(claim["at_points"])
+            if claims := self._shown_claims(claim["at_points"]):
+                found[self._entries_claim(*claim["written"])] = claims, len(claim["at_points"])
         return found
 
     @cached_property
@@ -185,8 +185,8 @@ class ShownResults:
 
     def estimates(self, arm: str, metric: str, levels: Iterable[int] | None = None) -> list[Estimate]:
         """Return the arm's mean over seeds at each level, by default at those that were measured."""
-        by_level = [values(self.seeds, arm, level, metric) for level in levels or self.level_names]
-        return [Estimate.of(by_seed.tolist()) for by_seed in by_level]
+        scores = [values(self.seeds, arm, level, metric) for level in levels or self.level_names]
+        return [Estimate.of(by_seed.tolist()) for by_seed in scores]
 
     def doubts(self, arm: str) -> list[Doubt]:
         return (task_doubts if self.task else doubts)(self.seeds, arm)
