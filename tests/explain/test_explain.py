@@ -228,11 +228,12 @@ def test_a_study_explains_its_first_seed_once_and_again_when_longer(tmp_path, mo
     run_study(study, tmp_path, settings={"trainer.max_steps": 2})
     assert json.loads(file.read_text())["step"] == 2
 
-    (section,) = explanations.sections({"<dit>": folder, "other": RunFolder(folder.path.with_name("seed1"))})
-    assert "no exact values" in " ".join(section.left_out)
+    runs = {"<dit>": {0: folder}, "other": {1: RunFolder(folder.path.with_name("seed1"))}}
+    (section,) = explanations.sections(runs).values()
+    assert "no exact values" in " ".join(section["left_out"])
     page = html.unescape((tmp_path / "report.html").read_text(encoding="utf-8"))
-    assert section.sentences[0] in page and 'alt="Which factor fails, for dit, seed 0"' in page
+    assert section["sentences"][0] in page and 'alt="Which factor fails, for dit, seed 0"' in page
     shutil.copytree(shorter, folder.explanation, dirs_exist_ok=True)
-    assert explanations.sections({"dit": folder}) == []
+    assert explanations.sections({"dit": {0: folder}}) == {}
     with pytest.raises(VislabError, match="true or false"):
         study_from(study | {"explain": "all"}, "study")

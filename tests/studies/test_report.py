@@ -20,8 +20,7 @@ from vislab.plots import Size
 from vislab.splits import load_split
 from vislab.studies.report import html_page
 from vislab.studies.report.benchmarks import benchmarks
-from vislab.studies.report.figures import curves, maps
-from vislab.studies.report.figures.verdicts import verdicts
+from vislab.studies.report.figures import charts, maps
 from vislab.studies.report.shown_results import ShownResults
 from vislab.studies.report.text_table import TextTable
 from vislab.studies.results import LOSSES, collect
@@ -92,7 +91,7 @@ def test_an_outside_arm_is_marked_and_shows_its_samples(study, shown):
     assert "unet & reconstructions" not in (study / "figures" / "ceilings.tex").read_text()
     (strip,) = embedded(text, "Samples of triangle, blue, small by unet")
     assert strip.size == (8 * 4, 4) and np.unique(strip).tolist() == [7]
-    line = curves.over_training(shown, "accuracy", Size()).axes[1].lines[-1]
+    line = charts.over_training(shown, "accuracy", Size()).axes[1].lines[-1]
     assert line.get_ydata() == pytest.approx([51, 51]) and line.get_xdata()[1] >= 100
 
 
@@ -107,14 +106,14 @@ def test_every_pdf_is_a_column_wide_and_embeds_truetype(study):
 
 def test_the_verdicts_show_the_planted_gaps(shown):
     for panel, gap, verdict in zip(
-        verdicts(shown, Size()).axes, (30, -30), ("agrees", "disagrees"), strict=True
+        charts.verdicts(shown, Size()).axes, (30, -30), ("agrees", "disagrees"), strict=True
     ):
         assert [text.get_text() for text in panel.texts] == [verdict] * 2
         assert panel.lines[-1].get_xdata() == pytest.approx([gap])
 
 
 def test_a_sweep_is_drawn_against_its_values_which_the_summary_holds(study, shown):
-    panel = curves.sweep(shown, LR, Size()).axes[2]
+    panel = charts.sweep(shown, LR, Size()).axes[2]
     assert panel.lines[0].get_xydata() == pytest.approx(np.array([[3e-5, 41], [1e-3, 81], [0.1, 21]]))
     assert band_at(panel, 1e-3) == pytest.approx([81 - HALF_WIDTH, 81 + HALF_WIDTH], abs=1e-3)
     assert panel.get_xscale() == "log"
@@ -138,7 +137,7 @@ def test_a_study_stores_the_values_that_its_arms_run_with(tmp_path):
 
 
 def test_the_loss_is_drawn_for_the_arms_that_have_one(study, shown):
-    figure = curves.loss(shown, shown.table("losses.csv", LOSSES), Size())
+    figure = charts.loss(shown, shown.table("losses.csv", LOSSES), Size())
     assert [line.get_xydata().tolist() for line in figure.axes[0].lines] == [[[25, 3], [50, 2]]]
     assert band_at(figure.axes[0], 25) == pytest.approx([3 - HALF_WIDTH, 3 + HALF_WIDTH], abs=1e-3)
     assert "loss" not in set(shown.results.metric)

@@ -1,7 +1,7 @@
 """`report.html`, one page that needs no other file, and the figures and tables beside it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,29 +22,16 @@ from vislab.studies.report import html_page, probes, warnings
 from vislab.studies.report.benchmarks import benchmarks, distinct_splits
 from vislab.studies.report.claim_tables import findings_table, grid_findings
 from vislab.studies.report.effects import CONTRAST, effects_table, factor_effects
-from vislab.studies.report.figures import curves, explanations, maps, reconstructions, samples
-from vislab.studies.report.figures.verdicts import verdicts
+from vislab.studies.report.figures import charts, explanations, maps, reconstructions, samples
 from vislab.studies.report.shown_results import ShownResults
 from vislab.studies.report.tables import generator_tables, task_tables
 from vislab.studies.results import LOSSES, read_description, write_csv
 
 GALLERY_ARMS, GALLERY_CELLS = 6, 40  # the most that `figures/samples.png` shows
 MAP_CELLS = 2000  # the most that a figure of every cell shows
-Figures = Iterator[tuple[str, Figure]]
 Runs = dict[str, dict[str, Any]]
-
-
-class Drawn:
-    """The figures that were written so far, by name."""
-
-    def __init__(self, study: Path) -> None:
-        self.folder = study / "figures"
-        self.pictures: dict[str, Path] = {}
-
-    def save(self, named_figures: Iterable[tuple[str, Figure]], marks: Sequence[str] = ()) -> None:
-        for name, figure in named_figures:
-            save_figure(figure, self.folder / name, marks)
-            self.pictures[name] = self.folder / f"{name}.png"
+Save = Callable[[str, Figure, Sequence[str]], None]
+"""It writes a figure under a name, with marks as its footnotes."""
 
 
 def write_report(
@@ -69,12 +56,17 @@ def write_report(
 
 
 def _write(shown: ShownResults, size: Size, trust: bool) -> None:
-    study, drawn = shown.study, Drawn(shown.study)
+    study, pictures = shown.study, {}
+
+    def save(name: str, figure: Figure, marks: Sequence[str]) -> None:
+        save_figure(figure, study / "figures" / name, marks)
+        pictures[name] = study / "figures" / f"{name}.png"
+
     _write_summaries(ShownResults(study, None, {}) if shown.hidden or shown.labels else shown)
     if shown.task:
-        template, content = "task.html", _task_content(shown, shown.task, drawn, size)
+        template, content = "task.html", _task_content(shown, shown.task, save, size)
     else:
-        template, content = "generators.html", _generator_content(shown, drawn, size, trust)
+        template, content = "generators.html", _generator_content(shown, save, size, trust)
     if len(effects := factor_effects(shown.seeds, shown.grid)):
         content["tables"].append(effects_table(effects, shown.level_names, shown.labels))
     findings, held_out_notes = findings_table(shown), warnings.held_out_notes(shown)
@@ -82,19 +74,19 @@ def _write(shown: ShownResults, size: Size, trust: bool) -> None:
         table.notes += held_out_notes
     for table in content["tables"]:
         write_text(study / "figures" / f"{table.name}.tex", table.latex(content["marks"]))
-    content |= {"about": shown.about, "shown": shown, "size": size, "pictures": drawn.pictures}
+    content |= {"about": shown.about, "shown": shown, "size": size, "pictures": pictures}
     content |= {"findings": findings, "grid_findings": list(grid_findings(shown))}
     content["held_out_notes"] = held_out_notes
     write_text(study / "report.html", html_page.render(template, content))
 
     if shown.hidden:
-        _note_stale_files(study, [*drawn.pictures, *(table.name for table in content["tables"])])
+        _note_stale_files(study, [*pictures, *(table.name for table in content["tables"])])
     _print_summary(content)
     print(f"Report: {study / 'report.html'}")
 
 
 def _write_summaries(shown: ShownResults) -> None:
-    """`summary.csv`, and for a grid `effects.csv`. `shown` must show every arm under its own name."""
+    """Write `summary.csv`, and for a grid `effects.csv`. Every arm must be shown, under its own name."""
     summary = shown.seeds
     if not shown.task:
         saw = {arm: tokenizer.saw_held_out for arm, tokenizer in shown.tokenizers.items()}
@@ -137,7 +129,7 @@ def _note_stale_files(study: Path, written: Sequence[str]) -> None:
         note(f"These files in {study / 'figures'} were not redrawn for the chosen arms: {listing(stale)}.")
 
 
-def _task_content(shown: ShownResults, task: Mapping[str, Any], drawn: Drawn, size: Size) -> dict[str, Any]:
+def _task_content(shown: ShownResults, task: Mapping[str, Any], save: Save, size: Size) -> dict[str, Any]:
     """For the report's template: each arm's first finished run, and the warnings of all runs."""
     runs: Runs = {}
     texts: list[str] = []
@@ -149,12 +141,12 @@ def _task_content(shown: ShownResults, task: Mapping[str, Any], drawn: Drawn, si
     raised = list(warnings.about_task(shown, texts))
     marks = warnings.marks(shown, raised)
     with paper_style():
-        drawn.save(_sweep_figures(shown, size), marks)
+        _save_sweeps(shown, save, size, marks)
     tables = task_tables(shown, task["metrics"], task["levels"])
     return {"runs": runs, "warnings": warnings.in_full(shown, raised), "marks": marks, "tables": tables}
 
 
-def _generator_content(shown: ShownResults, drawn: Drawn, size: Size, trust: bool) -> dict[str, Any]:
+def _generator_content(shown: ShownResults, save: Save, size: Size, trust: bool) -> dict[str, Any]:
     on_scores, on_claims = list(warnings.about_generators(shown)), list(warnings.about_claims(shown))
     held_out_notes = warnings.held_out_notes(shown)
     marks = held_out_notes + warnings.marks(shown, on_scores)
@@ -164,16 +156,20 @@ def _generator_content(shown: ShownResults, drawn: Drawn, size: Size, trust: boo
     with paper_style():
         for name, (split, _) in splits.items():
             if len(split.space) <= MAP_CELLS:
-                drawn.save([(name, maps.split_picture(split, size))])
+                save(name, maps.split_picture(split, size), [])
         if shown.claims:
-            drawn.save([("verdicts", verdicts(shown, size))], marks + warnings.marks(shown, on_claims))
-        drawn.save(_accuracy_figures(shown, size), marks)
+            save("verdicts", charts.verdicts(shown, size), marks + warnings.marks(shown, on_claims))
+        _save_sweeps(shown, save, size, marks)
+        save("accuracy", charts.over_training(shown, "accuracy", size), marks)
+        save("well_formed", charts.over_training(shown, "well_formed_accuracy", size), marks)
         if len(losses := shown.table("losses.csv", LOSSES)):
-            drawn.save([("loss", curves.loss(shown, losses, size))], held_out_notes)
+            save("loss", charts.loss(shown, losses, size), held_out_notes)
         for split, arms in list(splits.values())[:1]:
-            drawn.save(_cell_figures(shown, split, arms, runs, size), marks)
+            for name, figure in _cell_figures(shown, split, arms, runs, size):
+                save(name, figure, marks)
     folders = {f"{arm}, seed {run['seed']}": run["folder"] for arm, run in runs.items()}
-    drawn.save(probes.figures(shown.probes, folders, trust), marks)
+    for name, figure in probes.figures(shown.probes, folders, trust):
+        save(name, figure, marks)
     tables = generator_tables(shown)
     tables[0].notes += warnings.built_in_notes(shown)
     return {
@@ -182,7 +178,7 @@ def _generator_content(shown: ShownResults, drawn: Drawn, size: Size, trust: boo
         "reconstructions": reconstructions.sections(shown, trust),
         "tables": tables,
         "runs": runs,
-        "explained": explanations.sections(explanations.first_explained(shown.folders)),
+        "explained": explanations.sections(shown.folders),
         "benchmarks": measured_on,
         "splits": {name: arms for name, (_, arms) in splits.items()},
         "mapped": next((arms[:GALLERY_ARMS] for _, arms in splits.values()), []),
@@ -208,25 +204,21 @@ def _runs_with_samples(shown: ShownResults) -> Runs:
     return runs
 
 
-def _sweep_figures(shown: ShownResults, size: Size) -> Figures:
+def _save_sweeps(shown: ShownResults, save: Save, size: Size, marks: Sequence[str]) -> None:
     for key in swept_keys(shown.grid):
-        yield "sweep-" + re.sub(r"\W", "-", key), curves.sweep(shown, key, size)
+        save("sweep-" + re.sub(r"\W", "-", key), charts.sweep(shown, key, size), marks)
 
 
-def _accuracy_figures(shown: ShownResults, size: Size) -> Figures:
-    yield from _sweep_figures(shown, size)
-    yield "accuracy", curves.over_training(shown, "accuracy", size)
-    yield "well_formed", curves.over_training(shown, "well_formed_accuracy", size)
-
-
-def _cell_figures(shown: ShownResults, split: Split, arms: list[str], all_runs: Runs, size: Size) -> Figures:
+def _cell_figures(
+    shown: ShownResults, split: Split, arms: list[str], all_runs: Runs, size: Size
+) -> Iterator[tuple[str, Figure]]:
     """Figures of the first few of these arms, which share the split."""
     runs = {arm: all_runs[arm] for arm in [arm for arm in arms if arm in all_runs][:GALLERY_ARMS]}
     if runs:
         strips = {arm: run["strips"][-GALLERY_CELLS:] for arm, run in runs.items()}
         yield "samples", samples.gallery(strips, size)
     if split.counts:
-        yield "counts", curves.by_count(shown, split, arms, size)
+        yield "counts", charts.by_count(shown, split, arms, size)
     if len(split.space) > MAP_CELLS:
         return
     # A mean over splits would mix a cell's seen and held-out scores.

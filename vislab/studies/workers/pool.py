@@ -159,6 +159,7 @@ def run_here(stages: Sequence[Stage], threads: int) -> list[str]:
 
 def run_local(stages: Sequence[Stage], workers: int | None, threads: int) -> list[str]:
     """Run the stages side by side, and return the names of those that failed."""
+    warm_up()
     free = slots({stage.demand for stage in stages}, workers, threads)
     schedule = Schedule(stages)
     processes = context()

@@ -1,4 +1,4 @@
-"""A study's curves: means over seeds, each in the band of its 95% interval."""
+"""A study's charts: means over seeds with their 95% intervals, as curves or as the gaps of its claims."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,11 +16,17 @@ from vislab.plots import COLORS, LETTER, LINE, Size, wrapped
 from vislab.splits import Split
 from vislab.studies.grid import curves_along, is_number
 from vislab.studies.report.shown_results import ShownResults
-from vislab.studies.statistics import final_accuracy, intervals, values
+from vislab.studies.statistics import MARGIN, final_accuracy, intervals, values
 
 AXIS_LABELS = {"accuracy": "Accuracy (%)", "well_formed_accuracy": "Right and well formed (%)"}
 MARKERS = "os^Dv"
 DASHES = ("-", "--", "-.")
+VERDICT_STYLES = {
+    "agrees": {"color": COLORS[0], "marker": "o"},
+    "disagrees": {"color": COLORS[5], "marker": "X"},
+    "no difference": {"color": "black", "marker": "s"},
+    "inconclusive": {"color": "#666666", "marker": "o", "markerfacecolor": "white"},
+}
 Style = dict[str, Any]
 
 
@@ -206,4 +212,32 @@ def by_count(shown: ShownResults, split: Split, arms: Sequence[str], size: Size)
     for cell in split.cells(level=0):
         panel.axvspan(int(cell[name]) - 0.5, int(cell[name]) + 0.5, color="#eeeeee", linewidth=0, zorder=0)
     panel.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return figure
+
+
+def verdicts(shown: ShownResults, size: Size) -> Figure:
+    """A row for each claim and held-out level. The shaded strip is what counts as no difference."""
+    levels = shown.tested_levels
+    titles = [wrapped(str(claim), size.width - 0.9) for claim in shown.claims]
+    title_lines = sum(1 + title.count("\n") for title in titles)
+    height = 0.45 + 0.24 * len(titles) * len(levels) + 1.6 * LINE * title_lines
+    figure = Figure((size.width, height), layout="constrained")
+    panels = figure.subplots(len(titles), sharex=True, squeeze=False)[:, 0]
+    for panel, claim, title in zip(panels, shown.claims, titles, strict=True):
+        panel.axvspan(-100 * MARGIN, 100 * MARGIN, color="#eeeeee", linewidth=0)
+        panel.axvline(0, color="black", linewidth=0.6)
+        for row, level in enumerate(levels):
+            verdict = shown.verdict(claim, level)
+            style = VERDICT_STYLES[verdict.outcome]
+            mean, low, high = 100 * np.clip(verdict.gap[:3], -1, 1)
+            panel.hlines(row, low, high, color=style["color"])
+            panel.plot(mean, row, markersize=4.5, **style)
+            beside = {"transform": panel.get_yaxis_transform(), "va": "center", "color": style["color"]}
+            panel.text(1.03, row, verdict.worded("\n"), **beside)
+        panel.set_title(title, loc="left")
+        panel.set_yticks(range(len(levels)), list(levels.values()), size=7)
+        panel.set_ylim(len(levels) - 0.5, -0.5)
+        panel.spines["left"].set_visible(False)
+        panel.tick_params(axis="y", length=0)
+    panels[-1].set_xlabel("Difference in accuracy (points)")
     return figure
