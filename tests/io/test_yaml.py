@@ -45,7 +45,7 @@ def test_what_vislab_writes_is_read_back(written):
 def test_a_config_keeps_its_numbers_names_and_booleans(written):
     file = written(
         "trainer: {max_steps: 0100}\n"
-        "data: {split: 1.10, options: {photographs: yes, factors: [on, 010]}}\n"
+        "data: {dataset: folder, split: 1.10, options: {photographs: yes, factors: [on, 010]}}\n"
         "model: {conditioning: {quantised: yes, hidden: [no, 1.10]}, objective: {jepa: {layers: [010]}}}\n"
     )
     config = resolve([config_flag(find_config("maskgit-jepa")), config_flag(file)])
@@ -188,10 +188,12 @@ def test_one_file_may_mix_both_spellings_and_name_a_neighbour(written):
     assert config["data"]["options"] == {"per_cell": 20, "image_size": 16}
 
 
-def test_text_that_looks_like_a_number_is_refused_with_the_mend(written):
+def test_text_that_looks_like_a_number_stays_text_or_is_refused_with_the_mend(written):
     file = written("model: {tokenizer: {revision: 1.10}}")
+    config = resolve([config_flag(find_config("pretrained")), config_flag(file)])
+    assert config["model"]["init_args"]["tokenizer"]["init_args"]["revision"] == "1.10"
     with pytest.raises(VislabError, match="in quotes"):
-        resolve([config_flag(find_config("pretrained")), config_flag(file)])
+        resolve([DIT, "--trainer.callbacks=[{class_path: EarlyStopping, init_args: {monitor: 1.10}}]"])
 
 
 @pytest.mark.parametrize("name", ["null", "010", "no", "#1"])

@@ -85,7 +85,7 @@ def test_what_cannot_carry_over_is_refused(tmp_path, trained, refused, flag, mes
     assert message in refused("fit", *FLAGS, f"--model.init_from={trained}", flag, "--out", tmp_path)
 
 
-def test_each_seed_of_a_study_has_its_own_ancestor_and_the_report_warns(tmp_path, capsys):
+def test_each_seed_of_a_study_has_its_own_ancestor_and_the_report_warns(tmp_path, capsys, drawn_marks):
     base = {key: value for key, value in TINY.items() if not key.startswith("tokenizer")} | {"config": "dit"}
     base |= {"trainer.max_steps": 1, "model.sampling.steps": 1}
     run_study({"base": base, "arms": {"a": {"tokenizer.config": "pixels"}}}, tmp_path / "first", seeds=[0, 1])

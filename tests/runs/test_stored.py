@@ -52,7 +52,7 @@ def test_stored_runs_of_clips_draw_and_judge(home):
 
 
 @pytest.mark.parametrize("name", ["study", "task"])
-def test_stored_studies_count_as_finished_and_give_the_same_tables(name, home, vislab):
+def test_stored_studies_count_as_finished_and_give_the_same_tables(name, home, vislab, drawn_marks):
     tables = {path: pd.read_csv(path) for path in (home / name).glob("*.csv")}
     planned = vislab("study", name, "--dry-run")
     assert planned.startswith("done") and "to run" not in planned

@@ -22,7 +22,11 @@ MODELS = sorted(path.stem for path in (ROOT / "configs" / "model").glob("*.yaml"
 RANDOM_PARTS = ["--model.conditioning.dropout=0.2"]
 
 
-@pytest.mark.parametrize("model", MODELS)
+def slow_but(quick, cases):
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
+@pytest.mark.parametrize("model", slow_but(["dit", "maskgit-jepa", "mar"], MODELS))
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, model):
     whole = fit(tmp_path / "whole", *RANDOM_PARTS, model=model)
     calls, loss = iter(range(4)), Generator.loss
@@ -35,7 +39,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, model):
     assert (whole / "metrics.csv").read_text() == (broken / "metrics.csv").read_text()
 
 
-@pytest.mark.parametrize("model", ["maskgit-jepa", "vq"])
+@pytest.mark.parametrize("model", slow_but(["vq"], ["maskgit-jepa", "vq"]))
 def test_so_does_one_that_was_killed(tmp_path, model):
     tokenizer = ["--data.options.per_cell=20", "--model.every=20", "--trainer.accelerator=cpu"]
     flags = tokenizer if model == "vq" else [*TINY_FLAGS, "--model.evaluation.every=20"]
@@ -215,12 +219,12 @@ def test_a_diverging_loss_stops_the_run(tmp_path, refused):
     assert not (tmp_path / "result.json").exists()
 
 
-@pytest.mark.parametrize("model", ["maskgit-jepa", "vq"])
+@pytest.mark.parametrize("model", slow_but(["maskgit-jepa"], ["maskgit-jepa", "vq"]))
 def test_two_ranks_stay_equal_and_count_each_sample_once(tmp_path, model):
     flags = ["--data.options.per_cell=20", "--trainer.max_steps=30"] if model == "vq" else TINY_FLAGS
     ranks = ["--trainer.accelerator=cpu", "--trainer.devices=2", "--trainer.callbacks=rank_dump.RankDump"]
     environment = os.environ | {"MASTER_ADDR": "127.0.0.1", "PYTHONPATH": str(ROOT / "tests" / "support")}
-    if model == "vq":  # as under sbatch --ntasks=1, where the command must start its own ranks
+    if model != "vq":  # as under sbatch --ntasks=1, where the command must start its own ranks
         environment |= {"SLURM_NTASKS": "1", "SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
     subprocess.run(
         command("fit", "--config", model, *flags, *ranks, "--out", tmp_path),

@@ -3,9 +3,11 @@
 import copy
 from argparse import ArgumentError
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
 from importlib import import_module
+from inspect import Parameter, signature
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from vislab.config.specs import Configurable
@@ -49,10 +51,7 @@ def init_arguments(kind: type, stored: Mapping[str, Any], *, trust: bool) -> dic
     """Some arguments of a class as objects, from what a config stores of them."""
     from jsonargparse import ArgumentParser
 
-    annotations: dict[str, Any] = {}
-    for base in reversed(kind.__mro__):  # a subclass may pass keywords on
-        if issubclass(base, Configurable) and "__init__" in vars(base):
-            annotations |= get_type_hints(base.__init__)
+    annotations = {name: parameter.annotation for name, parameter in parameters_of(kind).items()}
     parser = ArgumentParser(exit_on_error=False)
     for name, value in stored.items():
         if not trust:
@@ -63,6 +62,22 @@ def init_arguments(kind: type, stored: Mapping[str, Any], *, trust: bool) -> dic
     except ArgumentError as error:
         raise VislabError(f"{kind.__name__} cannot be built from its settings: {one_line(error)}") from None
     return {name: built[name] for name in stored}
+
+
+def parameters_of(kind: type) -> dict[str, Parameter]:
+    """Return the parameters of a class, with those of its bases if it passes keywords on to them."""
+    found: dict[str, Parameter] = {}
+    for init in (vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base)):
+        hints = {}
+        with suppress(NameError):  # a name that is imported only for type checkers
+            hints = get_type_hints(init)
+        _, *parameters = signature(init).parameters.values()
+        for parameter in parameters:
+            if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+                found.setdefault(parameter.name, parameter.replace(annotation=hints.get(parameter.name, Any)))
+        if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
+            break
+    return found
 
 
 @cache
@@ -85,7 +100,7 @@ def _require_own_classes(value: Any, annotation: Any) -> None:
             _require_own_classes(item, annotation)
     elif isinstance(value, Mapping):
         arguments = dict(value)
-        kinds: list[Any] = [kind for kind in _leaf_types(annotation) if _has_settings(kind)]
+        kinds: list[Any] = [kind for kind in leaf_types(annotation) if _has_settings(kind)]
         if "class_path" in arguments:
             kinds = [import_class(str(arguments.pop("class_path")), object, trust=False)]
         nested = arguments.pop("init_args") if isinstance(arguments.get("init_args"), Mapping) else {}
@@ -93,7 +108,7 @@ def _require_own_classes(value: Any, annotation: Any) -> None:
         for name, argument in [*arguments.items(), *nested.items()]:
             _require_own_classes(argument, annotations.get(name, Any))
     elif not isinstance(value, int | float | None):
-        takes_text = set(_leaf_types(annotation)) <= {str, int, float, bool, type(None)}
+        takes_text = set(leaf_types(annotation)) <= {str, int, float, bool, type(None)}
         require(takes_text, f"{value!r} may name code from outside vislab. {TRUST}")
 
 
@@ -101,8 +116,8 @@ def _has_settings(kind: Any) -> bool:
     return is_dataclass(kind) or (isinstance(kind, type) and issubclass(kind, Configurable))
 
 
-def _leaf_types(annotation: Any) -> list[Any]:
+def leaf_types(annotation: Any) -> list[Any]:
     if get_origin(annotation) is Literal:
         return [str]
     parts = [part for part in get_args(annotation) if part is not Ellipsis]
-    return [leaf for part in parts for leaf in _leaf_types(part)] or [annotation]
+    return [leaf for part in parts for leaf in leaf_types(part)] or [annotation]

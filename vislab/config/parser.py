@@ -1,21 +1,22 @@
-"""LightningCLI's parser with vislab's sections. It merges and checks configs, and builds their objects."""
+"""The parser of configs in LightningCLI's format. It checks them, fills in defaults, and builds objects."""
 
 import copy
 import re
 import warnings
 from argparse import ArgumentError
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass, make_dataclass
+from typing import Any, Literal, TypeVar
 
 import yaml
-from jsonargparse import ArgumentParser
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from jsonargparse import ArgumentParser, set_dumper, set_loader
 
-from vislab.config.arguments import PARSER_MODE
+from vislab.config.arguments import Argument, FlagText
+from vislab.config.merging import as_text, merge
 from vislab.config.specs import Config, without_default_classes
-from vislab.errors import VislabError
+from vislab.errors import VislabError, require
+from vislab.io.yaml_files import dump_yaml, inline, typed
 
 T = TypeVar("T")
 NOISE = re.compile(
@@ -30,6 +31,11 @@ TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "use_distributed_sampler": False,
 }
+SECTIONS = ("seed_everything", "data", "tokenizer", "model", "trainer")
+
+set_loader("vislab", lambda text: typed(FlagText(text).read("config")), exceptions=(yaml.YAMLError,))
+set_dumper("vislab", dump_yaml)
+set_dumper("vislab-plain", lambda content: content)  # the plain data itself, and no text
 
 
 @dataclass
@@ -75,80 +81,70 @@ def config_errors() -> Iterator[None]:
         raise VislabError(f"Bad config{f' in {keys}' if keys else ''}: {problem}") from None
 
 
-class Parser(LightningCLI):
-    """It only parses. With a `command`, that is a subcommand and its arguments."""
+class Parser:
+    """Reads the arguments of `vislab fit`. `takes_text(dataset, option)` says which options are text."""
 
-    def __init__(self, model_class: type, data_class: type, command: Sequence[str] | None = None) -> None:
-        strict = {"exit_on_error": False, "allow_abbrev": False, "parser_mode": PARSER_MODE}
-        subcommands = {name: dict(strict) for name in self.subcommands()} if command else {}
-        super().__init__(
-            model_class,
-            data_class,
-            subclass_mode_model=True,
-            save_config_callback=None,
-            seed_everything_default=0,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,
-            parser_kwargs={"prog": "vislab", **strict, **subcommands},
-            args=list(command) if command else None,
-            run=bool(command),
+    def __init__(
+        self, model: type, data: type, trainer: type, takes_text: Callable[[str, str], bool]
+    ) -> None:
+        self.takes_text = takes_text
+        sections = {"model": model, "data": data, "tokenizer": TokenizerChoice, "trainer": trainer}
+        self.outermost = make_dataclass("Sections", [*sections.items(), ("ckpt_path", str | None)])
+        parser = self.parser = _strict_parser("vislab {fit,validate,test,predict}")
+        parser.add_argument("-c", "--config", action="config", help="The name or file of a config.")
+        parser.add_argument("--seed_everything", type=bool | int, default=0, help="Seeds every random draw.")
+        parser.add_subclass_arguments(
+            model, "model", fail_untyped=False, required=True, skip={"tokenizer_config"}
         )
+        parser.add_class_arguments(data, "data", fail_untyped=False)
+        parser.add_argument("--tokenizer", type=TokenizerChoice, default=TokenizerChoice())
+        parser.add_class_arguments(trainer, "trainer", fail_untyped=False, instantiate=False)
+        parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
+        parser.add_argument("--ckpt_path", type=str | None, help="The checkpoint to go on from.")
+        parser.add_argument("--weights_only", type=Literal[True] | None, help="A checkpoint never runs code.")
 
-    def parse(self, arguments: Sequence[str]) -> Config:
+    def parse(self, arguments: Iterable[Argument]) -> tuple[Config, str | None]:
+        """Return the whole config, with every default, and its `ckpt_path`."""
+        given = self._merged(arguments)
         with config_errors():
-            return _plain(self.parser, self.parser.parse_args(arguments))
+            parsed = self.parser.parse_object(copy.deepcopy(given))
+            whole: Any = self.parser.dump(parsed, "vislab-plain", skip_unset=False, skip_validation=True)
+        config = {name: whole[name] for name in SECTIONS}
+        config["model"] = without_default_classes(config["model"])
+        # These take any value, so the parser has read their text as YAML once more.
+        config["tokenizer"] |= given["tokenizer"]
+        config["data"]["options"] = given["data"].get("options") or None
+        return config, whole["ckpt_path"]
 
-    def parsed_command(self) -> tuple[Config, str | None]:
-        """The command's config, and its `--ckpt_path`."""
-        assert self.subcommand is not None
-        parsed = self.config[self.subcommand]
-        return _plain(self._parser(self.subcommand), parsed), parsed.ckpt_path
+    def show(self, arguments: Iterable[Argument], flags: Sequence[str]) -> None:
+        """Print what flags such as `--help` and `--print_config` ask for, and exit."""
+        with config_errors():
+            self.parser.parse_args([f"--config={inline(self._merged(arguments))}", *flags])
 
     def build(self, config: Config) -> Any:
-        """A namespace with the `model`, the `data`, and the arguments of the `trainer`."""
+        """Return a namespace with the `model`, the `data`, and the arguments of the `trainer`."""
         with config_errors():
             return self.parser.instantiate(self.parser.parse_object(copy.deepcopy(config)))
 
-    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        """vislab's sections come first, and so first in the help."""
-        parser.add_subclass_arguments(
-            cast(type, self._model_class),
-            "model",
-            fail_untyped=False,
-            required=True,
-            skip={"tokenizer_config"},
-        )
-        parser.add_lightning_class_args(cast(type, self._datamodule_class), "data")
-        parser.add_argument("--tokenizer", type=TokenizerChoice, default=TokenizerChoice())
-        parser.add_lightning_class_args(self.trainer_class, "trainer")
-        parser.set_defaults({f"trainer.{name}": value for name, value in TRAINER_DEFAULTS.items()})
-
-    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        with config_errors():
-            self.config = parser.parse_args(args) if args else parser.get_defaults()
-
-    def instantiate_classes(self) -> None:
-        pass
-
-    def _set_seed(self) -> None:
-        """Every random stream derives from the seed, so the global ones need none."""
-
-    def _parse_ckpt_path(self) -> None:
-        """A checkpoint never overrides the command line."""
-
-    def _run_subcommand(self, subcommand: str) -> None:
-        pass
+    def _merged(self, arguments: Iterable[Argument]) -> Config:
+        settings = merge(arguments, self.outermost)
+        for name in ("data", "tokenizer", "trainer"):
+            require(isinstance(settings.setdefault(name, {}), dict), f"{name} must hold `key: value` pairs.")
+        data = settings["data"]
+        if isinstance(options := data.get("options"), dict):
+            dataset = str(data.get("dataset", self.parser.get_default("data.dataset")))
+            for name, value in options.items():
+                options[name] = as_text(value) if self.takes_text(dataset, name) else typed(value)
+        return settings
 
 
-def from_arguments(kind: type[T], arguments: Sequence[str]) -> T:
-    """An object whose settings are plain values, from flags."""
-    parser = ArgumentParser(exit_on_error=False, allow_abbrev=False, parser_mode=PARSER_MODE)
+def from_arguments(kind: type[T], arguments: Iterable[Argument]) -> T:
+    """Return an object whose settings are plain values."""
+    parser = _strict_parser()
     parser.add_class_arguments(kind)
     with config_errors():
-        return kind(**parser.parse_args(list(arguments)).as_dict())
+        return kind(**parser.parse_object(merge(arguments, kind)).as_dict())
 
 
-def _plain(parser: LightningArgumentParser, parsed: Any) -> Config:
-    dumped = yaml.safe_load(parser.dump(parsed, skip_unset=False, skip_validation=True))
-    dumped["model"] = without_default_classes(dumped["model"])
-    return {key: dumped[key] for key in ("seed_everything", "data", "tokenizer", "model", "trainer")}
+def _strict_parser(command: str = "vislab") -> ArgumentParser:
+    return ArgumentParser(prog=command, exit_on_error=False, allow_abbrev=False, parser_mode="vislab")

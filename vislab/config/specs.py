@@ -45,6 +45,10 @@ def without_default_classes(model: dict[str, Any]) -> dict[str, Any]:
     return model | {"init_args": arguments}
 
 
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
 def _arguments(instance: object) -> dict[str, Any]:
     if is_dataclass(instance):
         return {field.name: getattr(instance, field.name) for field in fields(instance) if field.init}

@@ -1,11 +1,11 @@
-"""`vislab fit`, `validate`, `test` and `predict`: the command line of LightningCLI."""
+"""`vislab fit`, `validate`, `test` and `predict`: a command line like LightningCLI's."""
 
+import re
 from pathlib import Path
 
 from lightning.pytorch.utilities import rank_zero_only
 
-from vislab.config.arguments import Arguments, config_flag
-from vislab.config.parser import Parser
+from vislab.config.arguments import config_flag
 from vislab.config.presets import find_config, shipped_names
 from vislab.config.specs import Config
 from vislab.errors import require
@@ -15,12 +15,11 @@ from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import flatten
 from vislab.runs.store.packing import open_folder
 from vislab.runtime import keep_freed_memory
-from vislab.training.data import DataModule
 from vislab.training.execute import execute
-from vislab.training.jobs import completed, flag_for, make_job, resolve
-from vislab.training.module import Trainable
+from vislab.training.jobs import flag_for, make_job, parser, resolve, resolve_with_checkpoint
 
 ALIASES = {"-c": "--config", "--out": "--trainer.default_root_dir"}
+SHOWING = re.compile(r"(-h|--print_config|--([\w.]+\.)?help)(=|$)")
 
 
 def run_command(args: list[str]) -> None:
@@ -41,9 +40,9 @@ def parse_command(args: list[str]) -> tuple[Config, Path | None]:
     """The config, and the checkpoint to start from."""
     subcommand, *words = expand(args)
     require(words, f"Name a config, as in: vislab {subcommand} --config dit")
-    given = Arguments(words)
-    config, checkpoint = Parser(Trainable, DataModule, [subcommand, *given.for_parser()]).parsed_command()
-    return completed(config, given), None if checkpoint in (None, "last") else Path(str(checkpoint))
+    if shown := [word for word in words if SHOWING.match(word)]:
+        parser().show([word for word in words if word not in shown], shown)
+    return resolve_with_checkpoint(words)
 
 
 def overview(subcommand: str) -> str:

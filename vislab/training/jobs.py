@@ -2,13 +2,13 @@
 
 import inspect
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 from lightning import Trainer
 
-from vislab.config.arguments import Arguments, config_flag, overrides
+from vislab.config.arguments import Argument, config_flag, overrides
 from vislab.config.parser import Parser, TokenizerChoice
 from vislab.config.presets import default_tokenizer, find_config
 from vislab.config.specs import Config
@@ -26,7 +26,7 @@ from vislab.training.trainer import device_arguments
 
 @cache
 def parser() -> Parser:
-    return Parser(Trainable, DataModule)
+    return Parser(Trainable, DataModule, Trainer, takes_text)
 
 
 def flag_for(path: Path) -> str:
@@ -37,17 +37,17 @@ def flag_for(path: Path) -> str:
     return flag
 
 
-def resolve(arguments: Sequence[str]) -> Config:
-    """The whole config that these arguments of `vislab fit` stand for."""
-    given = Arguments(arguments)
-    return completed(parser().parse(given.for_parser()), given)
+def resolve(arguments: Iterable[Argument]) -> Config:
+    """Return the whole config that these arguments of `vislab fit` stand for."""
+    return resolve_with_checkpoint(arguments)[0]
 
 
-def completed(config: Config, given: Arguments) -> Config:
+def resolve_with_checkpoint(arguments: Iterable[Argument]) -> tuple[Config, Path | None]:
+    config, checkpoint = parser().parse(arguments)
     for name, parameter in inspect.signature(Trainer).parameters.items():
         if not is_known(f"trainer.{name}") and config["trainer"].get(name) == parameter.default:
             config["trainer"].pop(name, None)  # so that a later Lightning's new argument changes no identity
-    return given.restore(config, takes_text)
+    return config, None if checkpoint in (None, "last") else Path(str(checkpoint))
 
 
 def make_job(config: Config, opened: dict[str, Data] | None = None) -> Job:
@@ -104,10 +104,10 @@ def tokenizer_of(job: Job) -> Job | RunFolder:
     try:
         if stored.pop("name", None) == name:
             settings = {key.removesuffix(".class_path"): value for key, value in stored.items()}
-            flags = overrides(dict(sorted(settings.items())))  # a class comes before its arguments
+            base: Argument = dict(sorted(settings.items()))  # a class comes before its arguments
         else:
-            flags = [flag_for(find_config(name, ["tokenizer"]))]
-        tokenizer = resolve([*flags, *overrides(changes)])
+            base = flag_for(find_config(name, ["tokenizer"]))
+        tokenizer = resolve([base, *overrides(changes)])
     except VislabError as error:
         raise VislabError(f"In the section `tokenizer`: {error}") from None
     require("tokenizer" in tokenizer["model"]["init_args"], f"tokenizer.config: {name} trains no tokenizer.")

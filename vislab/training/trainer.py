@@ -13,10 +13,9 @@ from lightning.pytorch.plugins.environments import ClusterEnvironment, Lightning
 from lightning.pytorch.plugins.io import CheckpointIO
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from vislab.config.specs import Config
+from vislab.config.specs import Config, as_list
 from vislab.errors import MachineFault, listing, require
 from vislab.runs.job import Job
-from vislab.runs.store.identity import as_list
 from vislab.runtime import best_device, has_bf16, requested_device
 from vislab.training.module import Trainable
 from vislab.training.run_files import AtomicCheckpointIO

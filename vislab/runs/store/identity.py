@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 from typing import Any
 
-from vislab.config.specs import Config
+from vislab.config.specs import Config, as_list
 from vislab.errors import require
 from vislab.models.diffusion import ALIASES
 from vislab.user_code import code_fingerprint
@@ -180,10 +180,6 @@ def config_settings(config: Config) -> Identity:
         for key, value in flatten(sections).items()
         if role_of(key) is not Role.HARMLESS
     }
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [] if value is None else [value]
 
 
 def code_settings(settings: Any) -> Identity:

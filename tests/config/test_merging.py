@@ -1,0 +1,74 @@
+"""How configs and flags add up."""
+
+import pytest
+
+from vislab.errors import VislabError
+from vislab.models import Backbone, Denoising
+from vislab.runs.store.identity import flatten
+from vislab.training.command import parse_command
+
+
+class Weighted(Denoising):
+    def __init__(self, weights: dict[str, float] | None = None, name: str = "", untyped=None, **arguments):
+        super().__init__(**arguments)
+
+
+class Shallow(Backbone):
+    def __init__(self, depth: int = 1):
+        super().__init__(depth=depth)
+
+
+WEIGHTED = f"--model.objective={__name__}.Weighted"
+
+
+def settings(*flags):
+    return flatten(parse_command(["fit", "--config=dit", *flags])[0])
+
+
+def under(prefix, *flags):
+    found = settings(*flags)
+    return {key.removeprefix(f"{prefix}."): found[key] for key in found if key.startswith(f"{prefix}.")}
+
+
+def test_a_new_class_keeps_the_earlier_arguments_that_it_takes():
+    flags = ["--model.backbone={width: 16, depth: 5}", f"--model.backbone={__name__}.Shallow"]
+    assert under("model.backbone", *flags) == {"class_path": f"{__name__}.Shallow", "depth": 5}
+    causal = under("model.objective", "--config=maskgit-jepa", "--model.objective=Causal")
+    assert causal["head.class_path"] == "vislab.models.Categorical" and "masks" not in causal
+    assert settings("--model.objective.prediction=flow", WEIGHTED)["model.objective.prediction"] == "flow"
+
+
+@pytest.mark.parametrize("name", ["weights", "untyped"])
+def test_a_dict_is_replaced_whole_and_a_dotted_key_changes_one_entry(name):
+    key = f"model.objective.{name}"
+    flags = [WEIGHTED, f"--{key}={{a: 1}}", f"--{key}={{b: 2}}", f"--{key}.c=3"]
+    assert under(key, *flags) == {"b": 2, "c": 3}
+
+
+@pytest.mark.parametrize("text", ["1.10", "no", "a: b", "{seed}"])
+def test_a_flag_for_text_is_not_read_as_yaml(text):
+    assert settings(WEIGHTED, f"--model.objective.name={text}")["model.objective.name"] == text
+
+
+def test_a_plus_appends_and_later_keys_go_to_the_last_item():
+    flags = ["--trainer.callbacks+=ModelSummary", "--trainer.callbacks+=EarlyStopping"]
+    summary, stopping = settings(*flags, "--trainer.callbacks.monitor=psnr")["trainer.callbacks"]
+    assert summary["class_path"].endswith("ModelSummary") and stopping["init_args"]["monitor"] == "psnr"
+    layers = settings("--config=maskgit-jepa", "--model.objective.jepa.layers+=0")
+    assert layers["model.objective.jepa.layers"] == [1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--model.objective.predictoin=flow", "--config=maskgit"], "predictoin"),
+        (["--trainer=3"], "trainer must hold"),
+        (["--model.ema"], "--KEY VALUE"),
+        (["--config=nested.yaml"], "cannot name another"),
+    ],
+)
+def test_mistakes_are_named(flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "nested.yaml").write_text("config: nested.yaml")
+    with pytest.raises(VislabError, match=message):
+        settings(*flags)
