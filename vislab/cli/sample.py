@@ -6,7 +6,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from vislab.cli.flags import Commands, add_command, add_sampling, add_trust, count, path, sampling_changes
-from vislab.errors import require
+from vislab.errors import VislabError, require
 from vislab.progress import note
 
 if TYPE_CHECKING:
@@ -82,7 +82,11 @@ def _continued(run: "Run", args: Namespace) -> Iterator["Tensor"]:
     from vislab.datasets.video.files import read_clip
 
     side = run.tokenizer.image_size
-    spaced = read_clip(args.context, side)[:: -(args.stride or 1)][::-1]  # up to its last frame
+    try:  # a GIF merges equal frames, and its length tells how to part them again
+        clip = read_clip(args.context, side, frames=run.item_shape[0])
+    except VislabError:  # it is of another length than the run's clips
+        clip = read_clip(args.context, side)
+    spaced = clip[:: -(args.stride or 1)][::-1]  # up to its last frame
     context = to_floats(spaced, side).expand(args.n, -1, -1, -1, -1)
     following = run.predict(context, args.factors, args.frames, args.seed, **sampling_changes(args))
     return (torch.cat(parts, dim=1) for parts in zip(context.split(1), following.split(1), strict=True))
