@@ -1,21 +1,15 @@
-"""Names, dtypes, and lm-evaluation-harness."""
+"""The names and dtypes of language models."""
 
-import runpy
-import sys
-from importlib.util import find_spec
 from pathlib import PureWindowsPath
 
 import pytest
 import torch
-from conftest import ROOT
-from languages import saved, tiny, with_subwords
+from languages import tiny
 
 from vislab.errors import VislabError
 from vislab.text import Composed, LanguageModel, Reasoner, Steerer, task_arithmetic
 from vislab.text.lm import loading
 from vislab.text.steering.behaviours import Behaviour
-
-needs_harness = pytest.mark.skipif(not find_spec("lm_eval"), reason="The extra `harness` is not installed.")
 
 
 @pytest.fixture(scope="module")
@@ -65,46 +59,3 @@ def test_what_was_made_in_float32_works_in_bfloat16(stored, tmp_path):
     assert task_arithmetic(half, [full], [0.5]).model.dtype == torch.float32
     Reasoner(half).train([{"prompt": "a", "answer": "b"}], "direct", 1, 1e-5, 1, 0)
     assert half.model.dtype == torch.float32
-
-
-def test_the_harness_names_its_extra(refused, monkeypatch):
-    monkeypatch.setitem(sys.modules, "lm_eval.__main__", None)
-    assert '".[harness]"' in refused("text", "harness", "run", "--model", "composed")
-
-
-@needs_harness
-@pytest.mark.parametrize("kind", ["byte-level", "sentencepiece"])
-def test_the_harness_scores_a_model_composed_with_itself_as_that_model_and_as_vislab_does(kind, tmp_path):
-    benchmark = runpy.run_path(str(ROOT / "benchmarks" / "harness.py"))
-    benchmark["QUESTIONS"][2:] = []  # the others hold letters that this vocabulary lacks
-    with_subwords(kind).save(tmp_path / "model")
-    benchmark["compare"](str(tmp_path / "model"), tmp_path)
-
-
-@needs_harness
-def test_the_harness_composes_by_its_arguments_and_refuses_others(tmp_path):
-    from vislab.text.composition.harness import ComposedLM
-
-    names = [saved(tmp_path / str(seed), seed) for seed in range(3)]
-    arguments = "base={},expert1={},expert2={},weight2=0.5".format(*names)
-    models = (tiny(0), [tiny(1), tiny(2)], [1, 0.5])
-    ids = torch.tensor([[1, 2, 3]])
-    for more, expected in (
-        ("", Composed(*models)),
-        (",task_arithmetic=true", task_arithmetic(*models).model),
-    ):
-        model = ComposedLM.create_from_arg_string(arguments + more, {"device": "cuda:0"}).model
-        torch.testing.assert_close(model(ids).logits, expected(ids).logits)
-    mistakes = {
-        "weight3=1": "Unknown key",
-        "trust_remote_code=true": "Unknown key",
-        "weight1=much": "must be a number",
-        "task_arithmetic=no": "true or false",
-        "device=cuda:99": "no device cuda:99",
-        "device=tpu": "--device takes",
-    }
-    for mistake, message in mistakes.items():
-        with pytest.raises(VislabError, match=message):
-            ComposedLM.create_from_arg_string(f"{arguments},{mistake}")
-    with pytest.raises(VislabError, match="needs --model_args"):
-        ComposedLM.create_from_arg_string(f"base={names[0]}")

@@ -61,4 +61,5 @@ class ComposedLM(HFLM):
         )
         with on_device(_device(device)):
             lm = load_composed(str(base), experts, weights, on_weights=task_arithmetic, dtype=dtype)
-        super().__init__(lm.model, backend="causal", tokenizer=lm.tokenizer, **options)
+        # The harness applies `add_bos_token` only to a tokenizer that it loads itself.
+        super().__init__(lm.model, backend="causal", tokenizer=lm.tokenizer.name_or_path, **options)
