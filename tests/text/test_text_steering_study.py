@@ -159,7 +159,7 @@ def test_seeds_and_arms_share_the_teachers_answers_and_logits(folder, tmp_path, 
         monkeypatch.setattr(Steerer, name, lambda *args: calls.update([name]) or original(*args))
 
     monkeypatch.setattr(
-        "vislab.text.lm.answer_cache.greedy_answers",
+        "vislab.text.steering.answer_cache.greedy_answers",
         lambda *args: calls.update(["decode"]) or greedy_answers(*args),
     )
     count("teacher_logits")

@@ -1,7 +1,7 @@
 """Greedy decoding for the study of steering, which spends most of its time on it.
 
-Unlike transformers' `generate`, it reads the prompts' common prefix once, grows its KV cache in place,
-and drops each row as it ends.
+Unlike transformers' `generate`, it reads the prompts' common prefix once, and drops each row as it ends.
+On a CPU, `generate` takes 1.2 times as long, and up to twice as long if the answers differ in length.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.progress import slices
-from vislab.text.lm.kv_cache import preallocate, with_fewest_moves
 from vislab.text.lm.models import Answer, Ids, LanguageModel
 from vislab.text.lm.passes import run
 
@@ -37,7 +36,7 @@ def greedy_answers(
         mask = F.pad(mask, (len(prefix), 0), value=1)
         generated: list[Ids] = [[] for _ in ids]
         unfinished = generated
-        for step in range(max_new_tokens):
+        for _ in range(max_new_tokens):
             output = run(lm.model, embed(ids), mask, keep=1, cache=cache)
             ids, mask, cache = output.logits.argmax(2), F.pad(mask, (0, 1), value=1), output.cache
             for row, token in zip(unfinished, ids[:, 0].tolist(), strict=True):
@@ -45,10 +44,7 @@ def greedy_answers(
             kept = [number for number, row in enumerate(unfinished) if row[-1] not in eos_ids]
             if not kept:
                 break
-            if step == 0:
-                preallocate(cache, max_new_tokens)
             if len(kept) < len(unfinished):
-                kept = with_fewest_moves(kept)
                 unfinished = [unfinished[number] for number in kept]
                 ids, mask = ids[kept], mask[kept]
                 cache.batch_select_indices(torch.tensor(kept, device=lm.device))

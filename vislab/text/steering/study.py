@@ -20,10 +20,10 @@ from vislab.metrics.sample_checks import EVIDENCE
 from vislab.metrics.scores import Score
 from vislab.runtime import derive_seed
 from vislab.studies.task import CachedStage, Outcome, Task
-from vislab.text.lm.answer_cache import cached_answers, with_cached_logits
 from vislab.text.lm.loading import Dtype, configuration, revision
 from vislab.text.lm.models import Answer, LanguageModel
 from vislab.text.lm.tuning import resumable
+from vislab.text.steering.answer_cache import cached_answers, with_cached_logits
 from vislab.text.steering.baselines import ActivationAddition, LMSteer, MergedLora, require_layer
 from vislab.text.steering.behaviours import Behaviour, read_behaviours
 from vislab.text.steering.distillation import Distillation, Lesson

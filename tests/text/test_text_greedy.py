@@ -1,35 +1,10 @@
 import pytest
 import torch
 import transformers
-from hypothesis import given
-from hypothesis import strategies as st
 from languages import PROMPTS, tiny
 
 from vislab.runtime import seeded
 from vislab.text.lm.greedy import greedy_answers
-from vislab.text.lm.kv_cache import preallocate, with_fewest_moves
-
-
-@given(st.lists(st.sets(st.integers(0, 7), min_size=1), max_size=5))
-def test_it_holds_what_the_cache_of_transformers_holds(kept_at_each_step):
-    generator = torch.Generator().manual_seed(0)
-    ours, theirs = caches = transformers.DynamicCache(), transformers.DynamicCache()
-    prompt = torch.randn(2, 8, 2, 3, 4, generator=generator)
-    for cache in caches:
-        cache.update(*prompt, 0)
-    preallocate(ours, len(kept_at_each_step))
-    rows = 8
-    for kept in kept_at_each_step:
-        order = with_fewest_moves(sorted({row % rows for row in kept}))
-        rows = len(order)
-        token = torch.randn(2, rows, 2, 1, 4, generator=generator)
-        for cache in caches:
-            cache.batch_select_indices(torch.tensor(order))
-        torch.testing.assert_close(ours.update(*token, 0), theirs.update(*token, 0), rtol=0, atol=0)
-
-
-def test_the_last_rows_fill_the_gaps():
-    assert with_fewest_moves([1, 2, 4, 6]) == [6, 1, 2, 4]
 
 
 @pytest.mark.parametrize("seed", range(3))
