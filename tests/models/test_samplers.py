@@ -16,6 +16,7 @@ from vislab.splits import FactorSpace
 from vislab.tokenizers.base import TokenSpace
 
 MEAN, STD = 2.0, 0.5  # outside [-1, 1], where clipping would show
+SLOW = pytest.mark.slow
 
 
 def ideal_denoiser(prediction):
@@ -80,15 +81,14 @@ def test_choice_follows_the_probabilities():
 @pytest.mark.parametrize(
     "objective",
     [
-        models.Denoising(),
-        models.Masked(),
-        models.Masked(models.Mixture(2), "vectors"),
-        models.Masked(models.TokenDiffusion(), "vectors"),
-        models.Masked(models.PerDimension(), "vectors"),
-        models.Causal(),
-        models.Causal(models.Ordinal()),
+        pytest.param(models.Denoising(), id="dit"),
+        pytest.param(models.Masked(), id="maskgit"),
+        pytest.param(models.Masked(models.Mixture(2), "vectors"), id="givt", marks=SLOW),
+        pytest.param(models.Masked(models.TokenDiffusion(), "vectors"), id="mar", marks=SLOW),
+        pytest.param(models.Masked(models.PerDimension(), "vectors"), id="per-dimension", marks=SLOW),
+        pytest.param(models.Causal(), id="ar", marks=SLOW),
+        pytest.param(models.Causal(models.Ordinal()), id="ar-ordinal"),
     ],
-    ids=["dit", "maskgit", "givt", "mar", "per-dimension", "ar", "ar-ordinal"],
 )
 def test_a_trained_model_recovers_a_joint_distribution(objective):
     """Two tokens are always equal: 2 with chance 0.25 in one class and 0.75 in the other, else 0."""

@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+from functools import partialmethod
 
 import pytest
 import torch
@@ -26,8 +27,14 @@ def test_the_harness_names_its_extra(refused, monkeypatch):
     assert '".[harness]"' in refused("text", "harness", "run", "--model", "composed")
 
 
-@pytest.mark.parametrize("kind", ["sentencepiece", pytest.param("byte-level", marks=pytest.mark.slow)])
-def test_the_harness_scores_a_model_composed_with_itself_as_that_model_and_as_vislab_does(kind, tmp_path):
+@pytest.mark.parametrize("kind", ["byte-level", "sentencepiece"])
+def test_the_harness_scores_a_model_composed_with_itself_as_that_model_and_as_vislab_does(
+    kind, tmp_path, monkeypatch
+):
+    from lm_eval.tasks import TaskManager
+
+    # It would index its thousands of own tasks, which takes most of this test's time.
+    monkeypatch.setattr(TaskManager, "__init__", partialmethod(TaskManager.__init__, include_defaults=False))
     benchmark = runpy.run_path(str(ROOT / "benchmarks" / "harness.py"))
     benchmark["QUESTIONS"][2:] = []  # the others hold letters that this vocabulary lacks
     with_subwords(kind).save(tmp_path / "model")

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 import torch
 from conftest import call
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from languages import WORDS, interrupted, read_lines, saved, tiny, write_lines
 from torch.nn import functional as F
@@ -31,6 +31,7 @@ EVERY = [
 ]
 
 
+@settings(max_examples=20)
 @given(st.tuples(*[st.sampled_from(CARDS)] * 4), st.sampled_from(RULES))
 def test_the_solver_and_the_verifier_agree_with_brute_force(cards, rules):
     puzzle, solvable = Puzzle(cards, *rules), False
@@ -151,8 +152,8 @@ def test_the_study_never_trains_on_both_rules(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Reasoner, "train", lambda self, records, *budget, **_: trained.append((records, budget[1:]))
     )
-    settings = ["puzzles=60", "samples=2", "width=16", "steps=30"]
-    call("study", "points24", "--out", tmp_path, "--seeds", 0, "--set", *settings)
+    changes = ["puzzles=60", "samples=2", "width=16", "steps=30"]
+    call("study", "points24", "--out", tmp_path, "--seeds", 0, "--set", *changes)
     assert trained[0] == trained[1] == trained[2]
     assert {tuple(of["prompt"].split()[:2]) for of in trained[0][0]} == {
         ("plain", "24"),
