@@ -18,18 +18,14 @@ from vislab.runtime import derive_seed, seeded
 from vislab.splits.space import CellLike
 
 
-def require_run(run: object) -> None:
-    require(
-        isinstance(run, Run),
-        f"A probe needs a run from vislab.load_run, but got a {type(run).__name__}. "
-        "Wrap any other model in a vislab.probes.Adapter, which names its sites.",
-    )
-
-
 def network_of(model: Run | Network) -> Network:
     if isinstance(model, Network):
         return model
-    require_run(model)
+    require(
+        isinstance(model, Run),
+        f"A probe needs a run from vislab.load_run, but got a {type(model).__name__}. "
+        "Wrap any other model in a vislab.probes.Adapter, which names its sites.",
+    )
     return RunNetwork(model)
 
 

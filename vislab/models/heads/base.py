@@ -23,7 +23,7 @@ class Head(Configurable, nn.Module, ABC):
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """The name by which error messages call it."""
         return type(self).__name__
 
     @abstractmethod
@@ -48,17 +48,17 @@ class Composable(Head):
     """A head that predicts and samples in separate steps, so that several models' predictions can add up."""
 
     draws_ids = False
-    """If so, product codes get a copy of the head for each of their groups."""
+    """Whether it draws ids. If so, product codes get a copy of the head for each of their groups."""
 
     @abstractmethod
     def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
-        """Logits, or a denoiser's output for these inputs."""
+        """Return logits, or a denoiser's output for these inputs."""
 
     @abstractmethod
     def draw(
         self, predict: Callable[..., Tensor], n: int, noise: Noise, temperature: float
     ) -> tuple[Tensor, Tensor | None]:
-        """As `sample`, from the composed prediction `predict(*inputs)` for n tokens."""
+        """Do as `sample` does, from the composed prediction `predict(*inputs)` for n tokens."""
 
     def sample(
         self, hidden: Tensor, terms: Terms, noise: Noise, temperature: float

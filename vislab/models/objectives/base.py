@@ -48,7 +48,7 @@ class Objective(Configurable, nn.Module, ABC):
     def regularise(
         self, losses: dict[str, Tensor], backbone: Backbone, tokens: Tokens, embed: Embed
     ) -> dict[str, Tensor]:
-        """The result of `loss`, with any term that needs the batch under other factors than it drew."""
+        """Add to the result of `loss` any term that needs the batch under further conditions, like CoInD."""
         return losses
 
     def loss_at(
@@ -66,7 +66,7 @@ class Objective(Configurable, nn.Module, ABC):
         """
 
     def sample_together(self, experts: Sequence[Expert], noise: Noise, sampling: Sampling) -> Tensor:
-        """As `sample`, from the added predictions of separate models, of which this is the first."""
+        """Sample from the added predictions of separate models, of which this is the first."""
         raise VislabError(
             f"The objective {type(self).__name__} cannot add up the predictions of several runs."
         )

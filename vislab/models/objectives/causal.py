@@ -36,7 +36,7 @@ class Causal(TokenObjective):
         self.start = nn.Parameter(torch.zeros(1, 1, backbone.width))
 
     def hidden(self, backbone: Backbone, tokens: Tokens, condition: Tensor) -> Tensor:
-        """Position i has seen the tokens before i."""
+        """Return the hidden vectors, of which that at position i has seen only the tokens before i."""
         shifted = torch.cat([self.start.expand(len(condition), 1, -1), self.read(tokens)[:, :-1]], dim=1)
         return backbone(shifted, condition, cache=KVCache())
 
@@ -53,7 +53,7 @@ class Causal(TokenObjective):
         level: float,
         noise: Noise | None = None,
     ) -> Tensor:
-        """Nothing is corrupted. The loss is that of the last tokens, whose share is `level`."""
+        """Return the loss on the last tokens, whose share is `level`. Nothing is corrupted."""
         is_scored = torch.zeros(tokens.vectors.shape[:2], dtype=torch.bool)
         is_scored[:, -max(1, round(level * self.space.length)) :] = True
         scored = true_positions(is_scored, condition.device)

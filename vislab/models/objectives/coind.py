@@ -28,7 +28,7 @@ class CoInD(Denoising):
 
     Args:
         prediction: As in `Denoising`.
-        weight: Of the independence loss, against the denoising loss.
+        weight: Weight of the independence loss, against the denoising loss.
     """
 
     def __init__(self, prediction: Prediction = "data", *, weight: float = 0.5) -> None:

@@ -22,7 +22,10 @@ DEFAULT_STEPS = 8
 
 
 def commit_counts(tokens: int, steps: int) -> list[int]:
-    """How many tokens each step commits: a cosine schedule, at least one a step, and all by the end."""
+    """Return how many tokens each step commits. It is at least one, and otherwise follows MaskGIT:
+
+    masked after step i = floor(tokens * cos(pi / 2 * i / steps))
+    """
     steps = min(steps, tokens)
     left = tokens
     counts = []
@@ -68,7 +71,7 @@ class Masked(TokenObjective):
         return torch.where(masked[..., None], self.mask, self.read(tokens))
 
     def training_mask(self, batch: int) -> Tensor:
-        """(batch, tokens) on the CPU, true where masked. The mask ratio is cos(u * pi / 2) for uniform u."""
+        """Draw a mask (batch, tokens) on the CPU. It hides a share cos(u * pi / 2), for uniform u."""
         mask_ratio = (torch.rand(batch, 1) * math.pi / 2).cos()
         priority = torch.rand(batch, self.space.length)
         if self.masks == "block":  # the tokens nearest to a point, by a distance whose balls are boxes

@@ -17,6 +17,8 @@ from vislab.tokenizers.base import Tokens, TokenSpace
 
 
 class TokenObjective(ComposableObjective):
+    """An objective that predicts each token by a head, from the tokens that it may see."""
+
     def __init__(self, head: Head | None, reads: Reads) -> None:
         super().__init__()
         self.head: Head = head or Categorical()
