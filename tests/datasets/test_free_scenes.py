@@ -137,7 +137,7 @@ def test_each_token_hears_of_objects_within_reach_by_their_offset():
 
 @pytest.mark.filterwarnings("error:(?s).*init_args")
 def test_a_run_trains_and_composes(tmp_path, vislab, refused):
-    flags = [flag for flag in TINY_FLAGS if "tokenizer" not in flag]
+    flags = [*(flag for flag in TINY_FLAGS if "tokenizer" not in flag), "--tokenizer.trainer.max_steps=1"]
     fit = ["fit", "--config=dit", "--config=objects2d-free", *flags, "--model.sampling.steps=2"]
     assert "Coordinates" in refused(*fit, "--model.conditioning.entry=grid", "--out", tmp_path / "refused")
     parts = ["--model.backbone=vislab.models.LocalBackbone", "--model.conditioning=vislab.models.Coordinates"]

@@ -72,7 +72,7 @@ def changed(column, value, rows=(0, 4)):
     "columns",
     [
         {"split": np.where(IS_TEST, "Test", "train")},
-        {"use": np.where(IS_TEST, "test", "training")},
+        {"use": np.where(IS_TEST, "\uff54est", "training")},
         {"is_training_img": ~IS_TEST},
         {"test": IS_TEST.astype(int)},
     ],

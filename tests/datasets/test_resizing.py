@@ -114,25 +114,29 @@ def test_a_resizing_that_would_not_act_is_refused(tmp_path, options, message):
         open_data(*write_files(tmp_path, TALL), options=options)
 
 
-@pytest.mark.parametrize("how", ["pad", "stretch", "crop"])
+@pytest.mark.parametrize(
+    "how", ["stretch", *(pytest.param(how, marks=pytest.mark.slow) for how in ("pad", "crop"))]
+)
 def test_samples_reach_the_judge_as_the_dataset_does(tmp_path, vislab, monkeypatch, how):
     monkeypatch.setattr("vislab.metrics.scorer.cached_judges", partial(cached_judges, steps=1))
     _, root = write_files(tmp_path / "data", TALL)
-    real = Folder(root, resize=how).images(np.arange(10))
-    load_scorer("folder", root=root, resize=how).save(tmp_path / "ruler")
+    real = Folder(root, 16, resize=how).images(np.arange(10))
+    load_scorer("folder", root=root, image_size=16, resize=how).save(tmp_path / "ruler")
     judged = []
     monkeypatch.setattr("vislab.metrics.scorer._keep_first", lambda _, images, __: judged.append(images))
 
     tensors = torch.from_numpy(np.stack(TALL)).permute(0, 3, 1, 2)
     load_scorer(ruler=tmp_path / "ruler").score(tensors, [{"mark": name} for name in NAMES])
     vislab("evaluate", "--samples", root, "--ruler", tmp_path / "ruler")
-    vislab("evaluate", "--samples", root, "--dataset", "folder", "--root", root, "--option", f"resize={how}")
+    options = ["--image-size", 16, "--option", f"resize={how}"]
+    vislab("evaluate", "--samples", root, "--dataset", "folder", "--root", root, *options)
     assert len(judged) == 3 and all(torch.equal(images, real) for images in judged)
 
 
 def test_a_ruler_of_version_1_still_crops(tmp_path, monkeypatch):
     monkeypatch.setattr("vislab.metrics.scorer.cached_judges", partial(cached_judges, steps=1))
-    load_scorer("folder", root=write_files(tmp_path / "data", TALL)[1]).save(tmp_path / "ruler")
+    _, root = write_files(tmp_path / "data", TALL)
+    load_scorer("folder", root=root, image_size=16, resize="stretch").save(tmp_path / "ruler")
     stored = torch.load(tmp_path / "ruler") | {"ruler_version": 1}
     del stored["resize"]
     torch.save(stored, tmp_path / "ruler")

@@ -122,7 +122,7 @@ def test_a_changed_file_is_converted_again(file):
     assert painted_number(load_dataset("shapes3d", root=file, image_size=20)[1][0]) == 77
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_workers_read_the_same_images(file, start):
     steps = transforms.Compose([transforms.Resize(40), transforms.ToTensor()])
     items = load_dataset("shapes3d", root=file, levels=[2], transform=steps)

@@ -196,7 +196,8 @@ def test_every_cell_slides_its_way_and_collides(number):
     assert not partner.path[: before + 1, 1].any() and sign * partner.path[-1, 1, 0] > 0.3
 
 
-def test_rendering_survives_a_kill_and_gives_what_the_reader_expects(tmp_path, vislab, refused):
+@pytest.mark.slow
+def test_rendering_survives_a_kill_with_any_number_of_workers(tmp_path):
     whole, killed, flags = tmp_path / "whole", tmp_path / "killed", ["data", "render", "kubric", "-n", 16]
     call(*flags, "--out", whole, "--workers", 2)
     kill_once(killed / "scene_000001", *flags, "--out", killed, "--workers", 1)
@@ -204,6 +205,17 @@ def test_rendering_survives_a_kill_and_gives_what_the_reader_expects(tmp_path, v
     call(*flags, "--out", killed, "--workers", 1)
     for path in whole.glob("scene_*/*"):
         assert path.read_bytes() == (killed / path.relative_to(whole)).read_bytes()
+
+
+def test_rendering_goes_on_where_it_stopped_and_gives_what_the_reader_expects(tmp_path, vislab, refused):
+    whole, flags = tmp_path / "whole", ["data", "render", "kubric", "-n", 16, "--workers", 1]
+    call(*flags, "--out", whole)
+    frame, kept = whole / "scene_000003" / "rgba_00001.png", whole / "scene_000004" / "kept"
+    first_rendering = frame.read_bytes()
+    shutil.rmtree(frame.parent)
+    kept.touch()
+    call(*flags, "--out", whole)
+    assert frame.read_bytes() == first_rendering and kept.exists()
     assert "other seed" in refused(*flags, "--out", whole, "--seed", 1)
 
     about = inspect(vislab, "kubric", "--root", whole)

@@ -111,12 +111,14 @@ def test_a_whole_value_needs_exact_conditioning(tmp_path, capsys):
     with pytest.raises(SystemExit):
         fit(tmp_path / "a", "--data.hold_out=size=small", "--model.conditioning.quantised=true")
     assert "only exact values can ask for" in capsys.readouterr().err
-    run = load_run(fit(tmp_path / "b", "--data.hold_out=size=small", "--trainer.max_steps=1"))
+    brief = ["--trainer.max_steps=1", "--tokenizer.trainer.max_steps=1"]
+    run = load_run(fit(tmp_path / "b", "--data.hold_out=size=small", *brief))
     assert run.split.unseen_values == {"size": ["small"]}
     large, small = run.generator.conditioner.factors[2].bank
     assert torch.all(small.max() < large.min())
 
 
+@pytest.mark.usefixtures("drawn_marks")
 def test_each_seed_of_a_study_draws_its_own_split(tmp_path):
     base = TINY | {"trainer.max_steps": 1, "model.sampling.steps": 1, "tokenizer.trainer.max_steps": 1}
     study = {"base": base, "arms": ["dit"], "grid": {"data.coverage": [0.5, 0.75]}, "seeds": [0, 1]}

@@ -1,10 +1,11 @@
 """Atomic writes, and checks of the files and folders that a user names."""
 
 import codecs
+import math
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from zipfile import BadZipFile
@@ -70,6 +71,18 @@ def reading(path: Path, kind: str, damage: tuple[type[Exception], ...] = DAMAGE)
         raise VislabError(
             f"{path} is truncated, damaged or no {kind} ({one_line(error)}). Get it again."
         ) from None
+
+
+def walk(root: Path, depth: float = math.inf, skip: Sequence[str] = ()) -> Iterator[tuple[Path, list[str]]]:
+    """Yield each folder down to `depth` below the root, in order, with the sorted names of its files.
+
+    What is hidden is left out, and so are the folders whose names contain a text in `skip`.
+    """
+    for directory, folders, names in os.walk(root, followlinks=True):
+        goes_deeper = len(Path(directory).relative_to(root).parts) < depth
+        shown = (name for name in folders if goes_deeper and not name.startswith((".", "__MACOSX")))
+        folders[:] = sorted(name for name in shown if not any(text in name for text in skip))
+        yield Path(directory), sorted(name for name in names if not name.startswith("."))
 
 
 def require_empty(folder: Path) -> None:

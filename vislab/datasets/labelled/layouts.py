@@ -1,12 +1,12 @@
 """Where a labelled folder keeps its tables or shards, and which part of the dataset each belongs to."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from vislab.datasets.labelled.parts import named_parts
 from vislab.errors import VislabError, listing, require
+from vislab.io.files import walk
 from vislab.io.parquet_files import NUMBERED_SHARD, image_columns, require_all_shards
 from vislab.splits.table import PARTS
 
@@ -20,14 +20,8 @@ def is_table(path: Path) -> bool:
 
 def survey(root: Path) -> list[Path]:
     """The tables and parquet files below the root, relative to it."""
-    files = []
-    for directory, folders, names in os.walk(root, followlinks=True):
-        folder = Path(directory).relative_to(root)
-        deeper = len(folder.parts) < DEPTH
-        folders[:] = [name for name in folders if deeper and not name.startswith((".", "__MACOSX"))]
-        wanted = [name for name in names if name.lower() in TABLES or name.lower().endswith(".parquet")]
-        files += [folder / name for name in wanted if not name.startswith(".")]
-    return sorted(files)
+    files = (folder.relative_to(root) / name for folder, names in walk(root, DEPTH) for name in names)
+    return sorted(path for path in files if is_table(path) or path.suffix.lower() == ".parquet")
 
 
 def find_layout(root: Path) -> dict[Path, int | None]:

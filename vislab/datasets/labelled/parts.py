@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from vislab.datasets.labelled.label_table import Column, distinct
 from vislab.errors import listing, require
+from vislab.splits.space import plain
 from vislab.splits.table import PARTS, Table
 
 Parts = NDArray[np.int64]
@@ -25,8 +26,8 @@ PARTS_NAME = re.compile(
 )
 FLAG_NAME = re.compile(rf"(is|for|in)?[ _-]?(?P<part>{'|'.join(PART_WORDS)})([ _-]?(set|data|images?|img))?")
 TRUTH = {
-    **dict.fromkeys(["true", "t", "1", "1.0", "yes", "y"], True),
-    **dict.fromkeys(["false", "f", "0", "0.0", "no", "n"], False),
+    **dict.fromkeys(["true", "t", "1", "yes", "y"], True),
+    **dict.fromkeys(["false", "f", "0", "no", "n"], False),
 }
 AUTO, NONE = "auto", "none"
 WAY_OUT = "If it says nothing of the parts, set the dataset option part_column=none."
@@ -40,9 +41,9 @@ def gives_parts(name: str, texts: pa.ChunkedArray, part_column: str) -> bool:
     spellings, positions = distinct(texts)
     flag = FLAG_NAME.fullmatch(name)
     if flag and PART_WORDS[flag["part"]] == VALID:  # `valid` may mean sound, and is then true of most rows
-        is_marked = np.array([TRUTH.get(text.lower(), True) for text in spellings])
+        is_marked = np.array([TRUTH.get(plain(text), True) for text in spellings])
         return is_marked[positions].mean() < 0.5
-    parts = {PART_WORDS.get(text.lower()) for text in spellings}
+    parts = {PART_WORDS.get(plain(text)) for text in spellings}
     is_filled_so = None not in parts or (TRAIN in parts and parts & {VALID, TEST})
     return bool(flag or PARTS_NAME.fullmatch(name) or is_filled_so)
 
@@ -53,7 +54,7 @@ def read_parts(columns: Sequence[Column]) -> Parts | None:
 
 
 def _parts(column: Column) -> Parts:
-    words = [text.lower() for text in column.spellings]
+    words = [plain(text) for text in column.spellings]
     part_of, wanted = PART_WORDS, "train, validation or test"
     if (flag := FLAG_NAME.fullmatch(column.name)) and not set(words) <= PART_WORDS.keys():
         part = PART_WORDS[flag["part"]]

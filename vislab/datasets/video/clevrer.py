@@ -11,7 +11,7 @@ from vislab.datasets.source import Table
 from vislab.datasets.video.clips import Clip, Clips, Scene, field, numbers
 from vislab.datasets.video.files import count_frames
 from vislab.errors import VislabError, require
-from vislab.io.files import PathLike
+from vislab.io.files import PathLike, walk
 from vislab.io.json_files import read_json
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.videos import CLEVRER
@@ -51,7 +51,7 @@ class Clevrer(Clips):
     ) -> None:
         super().__init__(root, image_size, frames, stride, factors or CLEVRER.names, space)
         paths: dict[str, dict[str, Path]] = {"annotation": {}, "video": {}}
-        for folder, names in self.walk():
+        for folder, names in walk(self.root):
             for match in filter(None, map(FILE.fullmatch, names)):
                 kind, number = filter(None, match.groups())
                 path, name = folder / match[0], f"{int(number):05d}"

@@ -1,9 +1,8 @@
 """What the video datasets share: scenes that are checked once, cut into clips, and decoded once."""
 
-import os
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -80,12 +79,6 @@ class Clips(Stored):
     def parts(self, scenes: list[str], table: Table) -> NDArray[np.int64] | None:
         """The partition, from each clip's scene."""
         return None
-
-    def walk(self) -> Iterator[tuple[Path, list[str]]]:
-        """Each folder below the root that is not hidden, in order, with the names of its files."""
-        for folder, below, names in os.walk(self.root, followlinks=True):
-            below[:] = sorted(name for name in below if not name.startswith("."))
-            yield Path(folder), names
 
     def window(self, length: int, where: object) -> list[int]:
         """The frames of a scene's first clip. Without a stride, they are spread evenly over the scene."""

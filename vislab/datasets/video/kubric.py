@@ -1,5 +1,6 @@
 """Kubric's output folders. A scene's cell is that of the object that moves fastest at its start."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from vislab.datasets.partners import Partner
 from vislab.datasets.video.clips import Clip, Clips, Scene, field, numbers
 from vislab.datasets.video.files import count_frames, frame_size
 from vislab.errors import require
-from vislab.io.files import PathLike
+from vislab.io.files import PathLike, walk
 from vislab.io.json_files import read_json
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.videos import KUBRIC, KUBRIC_VALUES
 from vislab.splits.space import plain
 
+SCENE_FILE = re.compile(r"metadata\.json|rgba_.*")
 FIELDS = {"shape": "shape", "color": "color_label", "size": "size_label", "material": "material"}
 STILL = 0.002  # of the image's side, from one frame of a clip to the next
 FRACTION = 2  # a point in view that lies farther out than this is given in pixels
@@ -53,11 +55,8 @@ class Kubric(Clips):
     ) -> None:
         super().__init__(root, image_size, frames, stride, factors or KUBRIC.names, space)
         files = {}
-        for folder, names in self.walk():
-            scene_files = [
-                folder / name for name in sorted(names) if name == "metadata.json" or name.startswith("rgba_")
-            ]
-            if scene_files:
+        for folder, names in walk(self.root):
+            if scene_files := [folder / name for name in names if SCENE_FILE.fullmatch(name)]:
                 files[folder.relative_to(self.root).as_posix()] = scene_files
         require(files, f"{self.root} holds no scene: a folder with rgba_00000.png and metadata.json.")
         self.index(files, skip_damaged)

@@ -1,7 +1,6 @@
 """CelebA's annotations, found and read in any of the layouts in which people have them."""
 
 import filecmp
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from numpy.typing import NDArray
 
 from vislab.errors import VislabError, listing, require
 from vislab.io.csv_files import CsvFile
-from vislab.io.files import PathLike
+from vislab.io.files import PathLike, walk
 from vislab.io.parquet_files import open_parquet, require_all_shards
 from vislab.progress import note
 
@@ -49,14 +48,10 @@ def survey(root: PathLike) -> tuple[list[Path], dict[Path, list[str]]]:
     top = Path(root).expanduser()
     require(top.is_dir(), f"{top} is not a folder. Name the one that holds CelebA's images and attributes.")
     files, images = [], {}
-    for directory, folders, names in os.walk(top, followlinks=True):
-        folder = Path(directory)
-        deeper = len(folder.relative_to(top).parts) < DEPTH
-        folders[:] = sorted(f for f in folders if deeper and not re.match(r"\.|__MACOSX|.*mask-anno", f))
-        numbered = set(filter(IMAGE_NAME.fullmatch, names))
-        files += [folder / name for name in sorted(set(names) - numbered) if not name.startswith(".")]
-        if numbered:
-            images[folder] = sorted(numbered)
+    for folder, names in walk(top, DEPTH, skip=["mask-anno"]):
+        files += [folder / name for name in names if not IMAGE_NAME.fullmatch(name)]
+        if numbered := list(filter(IMAGE_NAME.fullmatch, names)):
+            images[folder] = numbered
     return files, images
 
 
