@@ -121,6 +121,31 @@ def test_the_format_of_a_table_does_not_change_the_fingerprint(tmp_path):
     assert len({Folder((tmp_path / name).parent).fingerprint for name in names}) == 1
 
 
+def test_any_arrow_type_of_single_values_is_a_factor(tmp_path):
+    write(tmp_path, "metadata.parquet")
+    table = pq.read_table(tmp_path / "metadata.parquet")
+    columns = {
+        "kind": pa.array(["b", "a", "a", "c"]).dictionary_encode(),  # as a data frame's categories are
+        "size": pa.array([0.1, 0.1, 2, 2], pa.float32()),
+        "day": pa.array([0, 0, 1, 1], pa.date32()),
+    }
+    table = pa.table({"file_name": table["file_name"], **columns})
+    pq.write_table(table, tmp_path / "metadata.parquet", row_group_size=2)
+    read = Folder(tmp_path).table
+    assert read.space.factors == {"kind": [*"abc"], "size": ["0.1", "2"], "day": ["1970-01-01", "1970-01-02"]}
+    assert read.labels.tolist() == [[1, 0, 0], [0, 0, 0], [0, 1, 1], [2, 1, 1]]
+
+
+def test_half_an_emoji_in_a_caption_does_no_harm(tmp_path):
+    write(tmp_path, "metadata.jsonl", rows=labelled(range(4), caption=lambda n: "cut off \ud83d"))
+    assert Folder(tmp_path).table.space == SPACE
+
+
+def test_unlabelled_rows_count_only_in_a_column_that_is_used(tmp_path):
+    write_shard(tmp_path / "set.parquet", range(4), [row | {"shape": -1} for row in labelled(range(4))])
+    assert Folder(tmp_path, factors=["color"]).table.space.names == ["color"]
+
+
 def test_a_released_folder_is_read_as_before(tmp_path, capsys):
     write_parts(tmp_path, "{}/metadata.jsonl")
     for part in ("train", "test"):

@@ -128,11 +128,8 @@ class Folder(Stored):
         ids = track(table.ids, "Checking images")
         digests = [self.stored_digests[name] or file_digest(self.root / name) for name in ids]
         self.content = fingerprint(self.image_size, digests, *[frames] * (frames > 1))
-        if (
-            frames == 1
-            and self.resize != "crop"
-            and not remembered([], ("square", self.content), self._square)
-        ):
+        resize_may_matter = frames == 1 and self.resize != "crop"
+        if resize_may_matter and not remembered([], ("square", self.content), self._all_square):
             self.content = fingerprint(self.content, self.resize)
         self.is_mask = frames == 1 and remembered([], ("mask", self.content), self._only_zeros_and_ones)
         if self.is_mask:
@@ -149,7 +146,7 @@ class Folder(Stored):
             self.content, *labels, *["photographs"] * self.photographs, *self.motion
         )
 
-    def _square(self) -> bool:
+    def _all_square(self) -> bool:
         return all(self._measure("Checking sizes", lambda image: image.width == image.height))
 
     def _only_zeros_and_ones(self) -> bool:
