@@ -28,7 +28,7 @@ NEED_DATA = {
     *("dsprites", "mpi3d", "cars3d", "cmnist", "coverage", "coind"),
     *(name + size for name in ("shapes3d", "celeba", "kubric", "covla") for size in ("", "-gpu")),
 }
-QUICKLY_CHECKED = {"demo", "smoke", "projective", "letters", "steering", "points24"}
+QUICKLY_CHECKED = {"demo", "smoke", "letters", "steering", "points24"}
 SHIPPED = [
     pytest.param(name, marks=[] if name in QUICKLY_CHECKED else pytest.mark.slow)
     for name in sorted({path.stem for path in (ROOT / "configs" / "study").glob("*.yaml")} - NEED_DATA)
@@ -95,12 +95,24 @@ def test_runs_share_what_they_can(study, tmp_path):
     assert load_run(resampled).sampling.order == "confidence"
 
 
-@pytest.mark.parametrize("has_cache", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_a_killed_study_ends_with_the_same_results(has_cache, study, tmp_path, drawn_marks):
+def test_an_interrupted_study_runs_only_what_is_missing(study, tmp_path, drawn_marks):
     file, whole = study
-    out, cache = tmp_path / "out", {} if has_cache else {"VISLAB_CACHE": str(tmp_path / "cache")}
+    out = shutil.copytree(whole, tmp_path / "out", ignore=shutil.ignore_patterns("results.csv"))
+    shutil.rmtree(out / "runs" / "confident" / "seed1")
+    (out / "runs" / "dit" / "seed1" / "result.json").unlink()
+    finished = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/*/result.json")}
+    call("study", file, "--out", out)
+    assert (out / "results.csv").read_text() == (whole / "results.csv").read_text()
+    assert len(finished) == 4
+    assert finished == {path: path.stat().st_mtime_ns for path in finished}
+
+
+@pytest.mark.slow
+def test_a_killed_study_ends_with_the_same_results(study, tmp_path, drawn_marks):
+    file, whole = study
+    out, empty_cache = tmp_path / "out", os.environ | {"VISLAB_CACHE": str(tmp_path / "cache")}
     started = out / "runs" / "dit" / "seed1" / "provenance.json"  # with one worker, after all of seed 0
-    kill_once(started, "study", file, "--out", out, "--workers", 1, env=os.environ | cache)
+    kill_once(started, "study", file, "--out", out, "--workers", 1, env=empty_cache)
     assert not (out / "results.csv").exists()
     finished = {path: path.stat().st_mtime_ns for path in out.glob("runs/*/*/result.json")}
     call("study", file, "--out", out)
@@ -190,7 +202,7 @@ def test_a_users_folder_runs_from_flags_alone(tmp_path, vislab, refused, drawn_m
     table.assign(color=table.color.map({"red": "<i>", "blue": "$a,b_"})).to_csv(
         images / "metadata.csv", sep=";"
     )
-    small = [word for word in SET_TINY if "per_cell" not in word]
+    small = [word for word in SET_TINY if "per_cell" not in word] + ["tokenizer.trainer.max_steps=1"]
     assert "No cell is held out" in refused("study", "folder", "--root", images, "--out", tmp_path / "out")
     data = ["--root", images, "--hold-out", "shape=circle,color=<i>"]
     vislab("study", "folder", *data, "--arms", "dit", "--seeds", 0, "--out", tmp_path / "out", *small)

@@ -397,8 +397,8 @@ def assert_no_mean_over_unlike_runs(story):
     assert truth["true data"].nunique() == 1, story
 
 
-@pytest.mark.parametrize("stories", [2, pytest.param(9, marks=pytest.mark.slow)])
-def test_no_sequence_of_changes_gives_a_mean_over_unlike_runs(stories, launcher, monkeypatch):
+@pytest.mark.slow
+def test_no_sequence_of_changes_gives_a_mean_over_unlike_runs(launcher, monkeypatch):
     chance, finish = random.Random(17), RunFolder.finish
     world = World(chance.choice)
     monkeypatch.setattr(
@@ -410,7 +410,7 @@ def test_no_sequence_of_changes_gives_a_mean_over_unlike_runs(stories, launcher,
     changes += ["remove_run", "copy_run", "remove_table"]
     narrowings = [[], [], ["--arms", "a"], ["--arms", "b"], ["--seeds", 3]]
     outcomes = set()
-    for first in changes[-stories:]:
+    for first in changes:
         world, story = World(chance.choice), []
         shutil.rmtree("out")
         shutil.copytree("original", "out")
