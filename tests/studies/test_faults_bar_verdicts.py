@@ -247,6 +247,7 @@ def test_each_fit_has_its_own_history(scorer):
 
 def test_an_outside_arm_takes_each_seeds_own_split(tmp_path):
     base = TINY | {"data.coverage": 0.5, "trainer.max_steps": 1, "model.evaluation.judge_steps": None}
+    base["tokenizer.trainer.max_steps"] = 1
     study = tmp_path / "study"
     with pytest.raises(FileNotFoundError, match="summary"):  # which the report would write
         run_study({"base": base, "arms": ["dit"], "seeds": [0, 1]}, study)

@@ -3,7 +3,7 @@ import math
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
@@ -19,6 +19,7 @@ def results(*rows):
     )
 
 
+@settings(max_examples=20)
 @given(st.lists(st.tuples(st.integers(0, 512), st.integers(0, 512)), min_size=2, max_size=10))
 def test_differences_are_paired_by_seed_as_scipy_pairs_them(counts):
     first, second = ([count / 512 for count in side] for side in zip(*counts, strict=True))

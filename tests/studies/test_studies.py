@@ -16,7 +16,7 @@ from vislab.studies.run import plan_study
 from vislab.studies.spec import read_study
 from vislab.studies.workers.pool import Stage, run_local
 
-SET_TINY = ["--set", *(flag.removeprefix("--") for flag in TINY_FLAGS)]
+SET_TINY = ["--set", *(flag.removeprefix("--") for flag in TINY_FLAGS), "tokenizer.trainer.max_steps=1"]
 ARMS = {
     "dit": None,
     "maskgit": None,
@@ -202,7 +202,7 @@ def test_a_users_folder_runs_from_flags_alone(tmp_path, vislab, refused, drawn_m
     table.assign(color=table.color.map({"red": "<i>", "blue": "$a,b_"})).to_csv(
         images / "metadata.csv", sep=";"
     )
-    small = [word for word in SET_TINY if "per_cell" not in word] + ["tokenizer.trainer.max_steps=1"]
+    small = [word for word in SET_TINY if "per_cell" not in word]
     assert "No cell is held out" in refused("study", "folder", "--root", images, "--out", tmp_path / "out")
     data = ["--root", images, "--hold-out", "shape=circle,color=<i>"]
     vislab("study", "folder", *data, "--arms", "dit", "--seeds", 0, "--out", tmp_path / "out", *small)

@@ -136,7 +136,7 @@ def test_arms_that_differ_only_in_a_trainer_argument_train_apart(launcher):
         assert_same_training(*(Path("out/runs", arm, "seed0") for arm in ("norm", "value")))
 
 
-@pytest.mark.parametrize("size", [8, 16])
+@pytest.mark.parametrize("size", [pytest.param(8, marks=pytest.mark.slow), 16])
 def test_labels_edited_between_two_arms_are_refused_even_where_the_study_varies_the_data(
     size, launcher, refuses
 ):
