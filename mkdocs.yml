@@ -38,7 +38,6 @@ plugins:
             show_bases: false
             show_labels: false
             show_if_no_docstring: true
-            inherited_members: true
             separate_signature: true
             show_signature_annotations: true
             docstring_section_style: list

@@ -54,7 +54,7 @@ def api_page(package: str, modules: griffe.ModulesCollection) -> str:
         ]
         users_make_it = name in names  # otherwise its constructor and attributes are internal
         members = attributes + methods if users_make_it else methods
-        options = {"members": members, "merge_init_into_class": users_make_it}
+        options = {"members": members, "inherited_members": methods, "merge_init_into_class": users_make_it}
         entries.append(f"::: {package}.{name}\n    options: {json.dumps(options)}\n")
     return "\n".join(entries)
 
