@@ -58,8 +58,7 @@ class ArrayImages(Stored):
                 update(label, start, count)
                 first, last = np.searchsorted(self.rows, [start, start + len(slab)])
                 if first < last:
-                    images = self.to_pixels(slab[self.rows[first:last] - start])
-                    _mapped_again(pixels)[first:last] = images
+                    _mapped_again(pixels)[first:last] = self.to_pixels(slab[self.rows[first:last] - start])
                 start += len(slab)
         finally:
             update(label, count, count)
