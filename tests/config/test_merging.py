@@ -1,6 +1,10 @@
 """How configs and flags add up."""
 
+from collections.abc import Callable
+from typing import Literal
+
 import pytest
+from torch import Tensor
 
 from vislab.errors import VislabError
 from vislab.models import Backbone, Denoising
@@ -11,6 +15,11 @@ from vislab.training.command import parse_command
 class Weighted(Denoising):
     def __init__(self, weights: dict[str, float] | None = None, name: str = "", untyped=None, **arguments):
         super().__init__(**arguments)
+
+
+class Activated(Denoising):
+    def __init__(self, activation: Callable[[Tensor], Tensor] | None = None, order: Literal[1, 2] = 1):
+        super().__init__()
 
 
 class Shallow(Backbone):
@@ -48,6 +57,17 @@ def test_a_dict_is_replaced_whole_and_a_dotted_key_changes_one_entry(name):
 @pytest.mark.parametrize("text", ["1.10", "no", "a: b", "{seed}"])
 def test_a_flag_for_text_is_not_read_as_yaml(text):
     assert settings(WEIGHTED, f"--model.objective.name={text}")["model.objective.name"] == text
+
+
+def test_functions_and_choices_among_numbers_are_settings_too():
+    flags = [f"--model.objective={__name__}.Activated", "--model.objective={activation: math.sin, order: 2}"]
+    found = under("model.objective", *flags)
+    assert (found["activation"], found["order"]) == ("math.sin", 2)
+
+
+def test_a_precision_keeps_the_type_that_stored_identities_have():
+    assert settings("--trainer.precision=32")["trainer.precision"] == "32"
+    assert settings("--trainer={precision: 32}")["trainer.precision"] == 32
 
 
 def test_a_plus_appends_and_later_keys_go_to_the_last_item():

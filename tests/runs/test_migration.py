@@ -148,7 +148,7 @@ def test_other_settings_are_refused_with_the_command_that_goes_on(enter, refused
 
 def test_a_packed_checkpoint_goes_on_with_its_tokenizer_and_its_pictures(enter):
     enter("v2")
-    assert TrainGenerator.load_from_checkpoint("packed.ckpt").parts["conditioning"].embedding == "mlp"
+    assert TrainGenerator.load_from_checkpoint("packed.ckpt").generator.conditioner.embedding == "mlp"
     call("fit", "--ckpt_path=packed.ckpt", "--trainer.max_steps=3", "--out=longer")
     before, after = load_run("packed.ckpt"), load_run("longer")
     assert after.step == 3 and RunFolder(Path("longer")).phases() == []

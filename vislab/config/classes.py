@@ -8,6 +8,7 @@ from dataclasses import is_dataclass
 from functools import cache
 from importlib import import_module
 from inspect import Parameter, signature
+from types import NoneType
 from typing import Any, Literal, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from vislab.config.specs import Configurable
@@ -69,12 +70,13 @@ def parameters_of(kind: type) -> dict[str, Parameter]:
     found: dict[str, Parameter] = {}
     for init in (vars(base)["__init__"] for base in kind.__mro__ if "__init__" in vars(base)):
         hints = {}
-        with suppress(NameError):  # a name that is imported only for type checkers
+        with suppress(NameError, AttributeError, TypeError):  # annotations that only type checkers can read
             hints = get_type_hints(init)
         _, *parameters = signature(init).parameters.values()
         for parameter in parameters:
             if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
-                found.setdefault(parameter.name, parameter.replace(annotation=hints.get(parameter.name, Any)))
+                annotation = hints.get(parameter.name, str if isinstance(parameter.default, str) else Any)
+                found.setdefault(parameter.name, parameter.replace(annotation=annotation))
         if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
             break
     return found
@@ -108,7 +110,7 @@ def _require_own_classes(value: Any, annotation: Any) -> None:
         for name, argument in [*arguments.items(), *nested.items()]:
             _require_own_classes(argument, annotations.get(name, Any))
     elif not isinstance(value, int | float | None):
-        takes_text = set(leaf_types(annotation)) <= {str, int, float, bool, type(None)}
+        takes_text = set(leaf_types(annotation)) <= {str, int, float, bool, NoneType}
         require(takes_text, f"{value!r} may name code from outside vislab. {TRUST}")
 
 
@@ -118,6 +120,7 @@ def _has_settings(kind: Any) -> bool:
 
 def leaf_types(annotation: Any) -> list[Any]:
     if get_origin(annotation) is Literal:
-        return [str]
-    parts = [part for part in get_args(annotation) if part is not Ellipsis]
-    return [leaf for part in parts for leaf in leaf_types(part)] or [annotation]
+        return list(map(type, get_args(annotation)))
+    arguments = annotation if isinstance(annotation, list) else get_args(annotation)  # a list in Callable
+    parts = [part for part in arguments if part is not Ellipsis]
+    return [leaf for part in parts for leaf in leaf_types(part)] or [annotation or NoneType]

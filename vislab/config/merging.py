@@ -11,7 +11,7 @@ from inspect import Parameter
 from pathlib import Path
 from pkgutil import resolve_name
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from vislab.config.arguments import Argument, FlagText, layer_of
 from vislab.config.classes import leaf_types, parameters_of
@@ -71,8 +71,9 @@ def _merged(earlier: Any, later: Any, annotation: Any, key: str, near: Path) -> 
     """Return the value of one setting, after a later layer has given `later` for it."""
     kinds = [get_origin(kind) or kind for kind in _alternatives(annotation)]
     takes_text = set(leaf_types(annotation)) - {NoneType, Path} == {str}
-    if isinstance(later, FlagText) and takes_text and set(kinds) <= {str, Path}:
-        return None if later.read(key) is None else str(later)
+    if isinstance(later, FlagText) and {str, Literal} & set(kinds):  # the parser chooses among the types
+        value, only_text = later.read(key), set(kinds) <= {str, Path}
+        later = str(later) if isinstance(value, str) or (only_text and value is not None) else value
     bases = [kind for kind in leaf_types(annotation) if _has_settings(kind)]
     later, near = _read(later, key, near if bases and str not in kinds else None)
 

@@ -60,10 +60,10 @@ class GeneratorPlan(Plan[Job]):
             split.levels.any() or split.weights is not None,
             "No cell is held out. Name some with --hold-out or --split.",
         )
-        model = assemble(first).model
+        design = assemble(first).model.design
         for entry in self.study.probes.values():
             probe = probing.make_probe(entry["probe"], entry["settings"])
-            probe.check(split, model.parts["backbone"].depth, model.parts["objective"], model.sampling)
+            probe.check(split, design.parts["backbone"].depth, design.parts["objective"], design.sampling)
         self._note_request(arm, first)
         return jobs
 

@@ -60,7 +60,7 @@ def check_tokenizer(picture: Path, job: Job) -> None:
     with on_device(job.device):
         tokenizer, spec = load_tokenizer(trained_tokenizer(job) / "tokenizer.pt", trust=True)
         tokenizer.for_clips(data.source.frames).to(job.device)
-        jury = jury_of(job, assemble(job).model.evaluation)
+        jury = jury_of(job, assemble(job).model.design.evaluation)
         ceilings = inputs.ceilings(tokenizer, spec, data, jury)  # cached, so the runs do not repeat it
         reconstructions.draw(picture, tokenizer, data)
 

@@ -64,14 +64,9 @@ class TrainGenerator(StandaloneGenerator):
     ) -> None:
         super().__init__(optimizer, evaluation.every, evaluation.keep_every)
         require(0 <= ema < 1, f"model.ema must be from 0 to below 1, but is {ema}.")
-        self.parts: dict[str, Any] = {
-            "objective": objective,
-            "backbone": backbone,
-            "conditioning": conditioning,
-        }
-        self.decay, self.sampling, self.evaluation = ema, sampling, evaluation
-        self.design = Design(self.parts, sampling, evaluation)
-        self.base_arguments = self.parts | {
+        parts: dict[str, Any] = {"objective": objective, "backbone": backbone, "conditioning": conditioning}
+        self.design, self.decay = Design(parts, sampling, evaluation), ema
+        self.base_arguments = parts | {
             "optimizer": optimizer,
             "ema": ema,
             "sampling": sampling,
@@ -132,7 +127,7 @@ class TrainGenerator(StandaloneGenerator):
 
     def measure(self, final: bool) -> list[Score]:
         run, trainer = self.run, self.trainer
-        n = run.final_samples if final else self.evaluation.samples
+        n = run.final_samples if final else self.design.evaluation.samples
         own_share = run.all_numbers(n)[trainer.global_rank :: trainer.world_size]
         self.snapshot = Snapshot(run.split, run.item_shape)
         samples = self.snapshot.watch(run.draw_with_targets(own_share, n, run.seed))

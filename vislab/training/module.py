@@ -12,10 +12,7 @@ from vislab.config.specs import Configurable
 from vislab.datasets.source import Rows
 from vislab.errors import require_positive
 from vislab.runs.job import Job
-from vislab.runs.store.identity import (
-    IDENTITY_VERSION,
-    Phase,
-)
+from vislab.runs.store.identity import IDENTITY_VERSION, Phase
 from vislab.runs.store.migrate import current_checkpoint
 from vislab.runtime import TENSOR_FORMAT, autocast, on_device, seeded
 from vislab.training.data import Step

@@ -154,7 +154,7 @@ class GeneratorFiles(RunFiles):
 
     def predict(self) -> None:
         with FileLock(self.folder / ".predictions.lock"):
-            self.write_samples("predictions", self.module.evaluation.samples)
+            self.write_samples("predictions", self.module.design.evaluation.samples)
         note(f"Samples: {self.folder / 'predictions'}")
 
     def finish(self) -> None:
