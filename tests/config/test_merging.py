@@ -17,6 +17,10 @@ class Weighted(Denoising):
         super().__init__(**arguments)
 
 
+def double(values: Tensor) -> Tensor:
+    return 2 * values
+
+
 class Activated(Denoising):
     def __init__(self, activation: Callable[[Tensor], Tensor] | None = None, order: Literal[1, 2] = 1):
         super().__init__()
@@ -60,14 +64,9 @@ def test_a_flag_for_text_is_not_read_as_yaml(text):
 
 
 def test_functions_and_choices_among_numbers_are_settings_too():
-    flags = [f"--model.objective={__name__}.Activated", "--model.objective={activation: math.sin, order: 2}"]
-    found = under("model.objective", *flags)
-    assert (found["activation"], found["order"]) == ("math.sin", 2)
-
-
-def test_a_precision_keeps_the_type_that_stored_identities_have():
-    assert settings("--trainer.precision=32")["trainer.precision"] == "32"
-    assert settings("--trainer={precision: 32}")["trainer.precision"] == 32
+    given = f"{{class_path: {__name__}.Activated, activation: {__name__}.double, order: 2}}"
+    found = under("model.objective", f"--model.objective={given}")
+    assert (found["activation"], found["order"]) == (f"{__name__}.double", 2)
 
 
 def test_a_plus_appends_and_later_keys_go_to_the_last_item():

@@ -15,7 +15,7 @@ from vislab.config.presets import find_config
 from vislab.datasets.builtin.shapes2d import Shapes2D
 from vislab.datasets.registry import open_data
 from vislab.models.generator import Generator
-from vislab.tokenizers import FSQ
+from vislab.tokenizers import FSQ, VQ
 from vislab.training.jobs import config_flag, resolve
 
 MODELS = sorted(path.stem for path in (ROOT / "configs" / "model").glob("*.yaml"))
@@ -26,7 +26,7 @@ def slow_but(quick, cases):
     return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
 
 
-@pytest.mark.parametrize("model", slow_but(["dit", "maskgit-jepa", "mar"], MODELS))
+@pytest.mark.parametrize("model", slow_but(["dit", "maskgit-jepa"], MODELS))
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, model):
     whole = fit(tmp_path / "whole", *RANDOM_PARTS, model=model)
     calls, loss = iter(range(4)), Generator.loss
@@ -39,7 +39,21 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, model):
     assert (whole / "metrics.csv").read_text() == (broken / "metrics.csv").read_text()
 
 
-@pytest.mark.parametrize("model", slow_but(["vq"], ["maskgit-jepa", "vq"]))
+def test_so_does_a_tokenizer_with_a_learned_codebook(tmp_path, monkeypatch):
+    args = ["fit", "--config=vq", "--data.options.per_cell=20", "--trainer.accelerator=cpu"]
+    args += ["--model.every=3", "--trainer.max_steps=6", "--out"]
+    call(*args, tmp_path / "whole")
+    calls, loss = iter(range(4)), VQ.loss
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(VQ, "loss", lambda *args: 1 / (4 - next(calls, 4)) and loss(*args))
+        call(*args, tmp_path / "broken")
+    assert checkpoint(tmp_path / "broken")["global_step"] == 3
+    call(*args, tmp_path / "broken")
+    assert_same_training(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["maskgit-jepa", "vq"])
 def test_so_does_one_that_was_killed(tmp_path, model):
     tokenizer = ["--data.options.per_cell=20", "--model.every=20", "--trainer.accelerator=cpu"]
     flags = tokenizer if model == "vq" else [*TINY_FLAGS, "--model.evaluation.every=20"]
