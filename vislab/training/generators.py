@@ -1,10 +1,14 @@
 """Training a generator."""
 
 import copy
+import os
+import shutil
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from vislab.datasets.source import Rows
@@ -14,6 +18,7 @@ from vislab.metrics.requests import conditions
 from vislab.metrics.scores import Score, summarise
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.conditioning import Condition
+from vislab.models.generator import Generator
 from vislab.runs.design import Design, Evaluation
 from vislab.runs.inputs import training_tokens
 from vislab.runs.job import Job
@@ -21,10 +26,11 @@ from vislab.runs.run import Run
 from vislab.runs.snapshots import Snapshot
 from vislab.runs.store.lineage import held_out_monitors
 from vislab.tokenizers.base import Tokens
-from vislab.training.compiling import compile_for_training, require_compiler
 from vislab.training.module import callbacks_of
 from vislab.training.optimizer import EmaUpdate, Optimizer
 from vislab.training.own_trainer import StandaloneGenerator
+
+COMPILERS = {"darwin": "clang++", "win32": "cl"}  # which torch calls. Elsewhere it is g++.
 
 
 class TrainGenerator(StandaloneGenerator):
@@ -146,3 +152,23 @@ class TrainGenerator(StandaloneGenerator):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
         checkpoint["exact_numbers"] = self.generator.conditioner.numbers
+
+
+def require_compiler() -> None:
+    compiler = os.environ.get("CXX") or COMPILERS.get(sys.platform, "g++")
+    require(
+        shutil.which(compiler),
+        f"model.compile needs a C++ compiler, and {compiler} was not found. "
+        "Install it, name another in CXX, or train without model.compile.",
+    )
+
+
+def compile_for_training(generator: Generator) -> None:
+    """Compile the parts whose shapes are the same at every step.
+
+    The objective stays as it is. So a step draws the same noise and masks as without compiling, and a resumed
+    run meets the same kernels as an unbroken one.
+    """
+    torch.compiler.reset()  # after eight other shapes in this process, torch would silently stop compiling
+    generator.conditioner.compile(dynamic=False)
+    generator.backbone.compile(dynamic=False)
