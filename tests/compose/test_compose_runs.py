@@ -17,8 +17,8 @@ from vislab.datasets.builtin.objects2d import Objects2D, exact_values, read_layo
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError
 from vislab.metrics.judges.corruptions import CORRUPTIONS
-from vislab.metrics.judges.detector import Detector
 from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.shapes.detector import Detector
 from vislab.models.generator import Generator
 from vislab.probes import record
 from vislab.runs import prompts

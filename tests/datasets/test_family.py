@@ -7,9 +7,9 @@ from vislab.datasets.builtin.shapes2d import MEMBERS, SHAPES, shape_coverage
 from vislab.datasets.registry import open_data
 from vislab.metrics.judges.base import Judge, Reading
 from vislab.metrics.judges.corruptions import CORRUPTIONS, partners
-from vislab.metrics.judges.geometric import GeometricJudge
 from vislab.metrics.judges.jury import Jury
-from vislab.metrics.judges.pixel_probe import train_pixel_probe
+from vislab.metrics.judges.shapes.geometric import GeometricJudge
+from vislab.metrics.judges.shapes.pixel_probe import train_pixel_probe
 from vislab.metrics.scores import PIXEL_PROBE, classes_of
 from vislab.runtime import seeded
 from vislab.splits import load_split

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from vislab.datasets.builtin import objects2d_free as free
 from vislab.errors import VislabError
-from vislab.metrics.judges.free_detector import FreeDetector
+from vislab.metrics.judges.shapes.free_detector import FreeDetector
 from vislab.models import Coordinates
 from vislab.models.conditioning import Condition
 from vislab.splits.named import OBJECTS2D, SHAPES2D

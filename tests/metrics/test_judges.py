@@ -10,9 +10,9 @@ from torch.nn import functional as F
 from vislab.datasets.builtin.shapes2d import Shapes2D, coverage, paint
 from vislab.datasets.registry import open_data
 from vislab.metrics.judges.corruptions import CORRUPTIONS, partners
-from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge, fit
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import train_judge
+from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge, fit
 from vislab.metrics.judges.store import JUDGE_STEPS
 from vislab.metrics.sample_checks import misread
 from vislab.runtime import seeded
@@ -27,25 +27,36 @@ def learned():
     return train_judge(DATA.source, JUDGE_STEPS)
 
 
-@pytest.fixture(scope="module", params=["geometric", "learned"])
+@pytest.fixture(scope="module", params=["geometric", pytest.param("learned", marks=pytest.mark.slow)])
 def judge(request):
     return GeometricJudge() if request.param == "geometric" else request.getfixturevalue("learned")
 
 
 @pytest.fixture(scope="module")
-def images(tmp_path_factory):
-    """Real images, and their reconstructions by the default tokenizer, fully trained."""
-    run, real = tmp_path_factory.mktemp("matte"), DATA.source.images(ROWS)
+def real():
+    return DATA.source.images(ROWS)
+
+
+@pytest.fixture(scope="module")
+def reconstructed(real, tmp_path_factory):
+    """By Shapes2D's tokenizer, fully trained."""
+    run = tmp_path_factory.mktemp("matte")
     call("fit", "--config", "matte", "--out", run)
     tokenizer, _ = load_tokenizer(run / "tokenizer.pt", trust=False)
-    return {"real": real, "reconstructed": tokenizer.reconstruct(real)}
+    return tokenizer.reconstruct(real)
 
 
-@pytest.mark.parametrize("kind", ["real", "reconstructed"])
-def test_good_images_pass_whatever_precision_the_caller_is_in(judge, images, kind):
-    reading = judge.read(images[kind])
+def test_a_short_training_teaches_the_learned_judge_every_factor(real):
+    classes = train_judge(DATA.source, steps=200).read(real).classes.numpy()
+    assert (classes == DATA.source.table.labels[ROWS]).mean(0).min() > 0.8
+
+
+@pytest.mark.parametrize("kind", ["real", pytest.param("reconstructed", marks=pytest.mark.slow)])
+def test_good_images_pass_whatever_precision_the_caller_is_in(judge, kind, request):
+    images = request.getfixturevalue(kind)
+    reading = judge.read(images)
     with torch.autocast("cpu", torch.bfloat16):
-        torch.testing.assert_close(judge.read(images[kind]), reading)
+        torch.testing.assert_close(judge.read(images), reading)
     assert (reading.classes.numpy() == DATA.source.table.labels[ROWS]).all(1).mean() >= 0.99
     assert reading.well_formed.float().mean() >= 0.95
 
@@ -64,6 +75,7 @@ def shrunk(images):
     return F.pad(F.interpolate(images, 22, mode="bilinear", antialias=True), [5] * 4, value=1)
 
 
+@pytest.mark.slow
 def test_the_learned_judge_reads_through_changes_that_are_no_factor(learned):
     images, labels = DATA.source.images(ROWS), torch.from_numpy(DATA.source.table.labels[ROWS])
     on_grey = images - 0.4 * (images.amin(1, keepdim=True) - 0.1).clamp_min(0)
@@ -72,6 +84,7 @@ def test_the_learned_judge_reads_through_changes_that_are_no_factor(learned):
     assert min(shape, color) > 0.95 and size < 0.8
 
 
+@pytest.mark.slow
 def test_it_says_which_change_it_cannot_read_through(learned):
     jury, cells = Jury({"learned": learned}), torch.from_numpy(DATA.source.table.cells[ROWS])
     images = DATA.source.images(ROWS)
@@ -84,6 +97,7 @@ def test_it_says_which_change_it_cannot_read_through(learned):
     assert "reads size only in objects of the dataset's own size." in warnings(shrunk(images))[0]
 
 
+@pytest.mark.slow
 def test_the_learned_judge_reads_no_cell_in_noise_or_a_blank(learned):
     with seeded(0):
         noise = torch.rand(64, 3, 32, 32)

@@ -1,15 +1,17 @@
 """The estimate of a judge's accuracy on cells that have no real images."""
 
+
 import numpy as np
 import pytest
 import torch
 
-from vislab.datasets.builtin.shapes2d import Shapes2D
-from vislab.datasets.labelled.folder import write_folder
+from vislab.datasets.builtin.shapes2d import Shapes2D, coverage, paint
+from vislab.datasets.labelled.folder import Folder, write_folder
 from vislab.metrics import Judge, Reading, load_scorer
-from vislab.metrics.judges.changes import recolored
-from vislab.metrics.judges.geometric import GeometricJudge
+from vislab.metrics.judges.factorwise import palette, silhouette
 from vislab.metrics.judges.leave_out import estimate_accuracy, folds, has_images
+from vislab.metrics.judges.shapes.geometric import GeometricJudge
+from vislab.metrics.judges.store import cached_judges, load_jury
 from vislab.splits import Split
 from vislab.studies import add_results
 from vislab.studies.report.claims import Claim, judge_claim
@@ -60,20 +62,37 @@ def test_folds_leave_out_few_cells_and_none_twice():
     assert len(left_out) == len(set(left_out)) == 4 * (present.sum() // 6) and present.flat[left_out].all()
 
 
-def test_recolouring_keeps_greys_and_brightness():
-    images = 0.3 + 0.4 * torch.rand(16, 3, 4, 4)
-    torch.testing.assert_close(recolored(images).mean(1), images.mean(1))
-    torch.testing.assert_close(recolored(images).std(1), images.std(1))
-    assert (recolored(images) - images).abs().mean() > 0.05
+def test_each_view_hides_the_other_factors():
+    def disc(radius, color):
+        covered = coverage(torch.tensor([False]), torch.tensor([[0.5, 0.5]]), torch.tensor([radius]), 32)
+        return paint(covered, torch.tensor([color]))
+
+    red, blue, small_red = disc(0.3, [0.9, 0.1, 0.1]), disc(0.3, [0.1, 0.1, 0.9]), disc(0.15, [0.9, 0.1, 0.1])
+    torch.testing.assert_close(silhouette(red), silhouette(blue))
+    assert (silhouette(red) - silhouette(small_red)).abs().max() == 1
+    assert (
+        (palette(red) - palette(small_red)).abs().sum()
+        < 0.2
+        < 1.8
+        < (palette(red) - palette(blue)).abs().sum()
+    )
+
+
+def test_the_stored_judge_reads_a_colour_in_a_shape_that_never_had_it(tmp_path):
+    source, whole = only(CORNER), Shapes2D(8, seed=1)
+    write_folder(tmp_path, source.table, source.images(np.arange(len(source.table.ids))))
+    jury = load_jury(cached_judges(Folder(tmp_path, space=whole.table.space), steps=100))
+    classes = jury.judges["learned"].read(whole.images(np.arange(64))).classes.numpy()
+    assert (classes == whole.table.labels)[:, 1].mean() > 0.95
 
 
 @pytest.mark.parametrize(
     ("cells", "outcome"),
-    [(CORNER, "agrees"), ([0, 7], "inconclusive (unchecked judge)")],
-    ids=["corner", "two cells"],
+    [(list(range(7)), "agrees"), *((few, "inconclusive (unchecked judge)") for few in (CORNER, [0, 7]))],
+    ids=["one cell is missing", "a value is in one cell", "two cells"],
 )
 def test_a_perfect_sampler_wins_only_if_the_estimate_is_good(tmp_path, monkeypatch, cells, outcome):
-    """The geometric judge stands in for the learned ones. benchmarks/unseen_cells.py measures those."""
+    """The geometric judge stands in for the learned ones, which a benchmark measures."""
     monkeypatch.setattr("vislab.studies.outside.write_report", lambda *_: None)
     stand_in = type("StandIn", (GeometricJudge,), {"arguments": None, "state_dict": lambda _: None})
     monkeypatch.setattr("vislab.metrics.judges.store._train_learned", lambda *_: stand_in())

@@ -14,8 +14,8 @@ from vislab.datasets import Table
 from vislab.datasets.builtin.shapes2d import Shapes2D
 from vislab.datasets.labelled.folder import Folder, write_folder
 from vislab.metrics import load_scorer
-from vislab.metrics.judges.geometric import GeometricJudge
 from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.shapes.geometric import GeometricJudge
 from vislab.metrics.samples import score_samples
 
 PER_CELL = 100  # of the dataset, which then has no warnings of its own

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from vislab import models
 from vislab.datasets.builtin.shapes2d import SHAPES, Shapes2D, paint, shape_coverage
 from vislab.errors import VislabError
-from vislab.metrics.judges.geometric import GeometricJudge
+from vislab.metrics.judges.shapes.geometric import GeometricJudge
 from vislab.models import Backbone, Conditioning, LocalBackbone, Noise, Sampling, Site, TokenSpace
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator

@@ -7,8 +7,8 @@ from vislab import models
 from vislab.datasets.builtin.shapes2d import coverage, paint
 from vislab.datasets.registry import open_data
 from vislab.metrics.evaluator import Evaluator
-from vislab.metrics.judges.geometric import GeometricJudge
 from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.shapes.geometric import GeometricJudge
 from vislab.metrics.requests import conditions
 from vislab.models.generator import Generator
 from vislab.runs.prompts import CellPrompts

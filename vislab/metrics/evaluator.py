@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from vislab.datasets.registry import Data
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
 from vislab.metrics.features.gallery import Gallery, Pool
 from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.leave_out import estimated_cells
 from vislab.metrics.scores import ESTIMATED, Judged, Score, cell_score, judged_batches, summarise
 from vislab.splits import Split
 
@@ -62,8 +61,8 @@ def estimated_ceiling(jury: Jury, data: Data) -> list[Score]:
     if jury.estimate is None:
         return []
     split, scores = data.split, []
-    for number in np.flatnonzero((data.counts("test") == 0) & (split.levels.ravel() > 0)):
-        cell = split.space.cell_at(int(number))
+    cells = map(split.space.cell_at, estimated_cells(data.source.table))
+    for cell in filter(split.level, cells):
         rates = {f"{ESTIMATED}.{name}": rate ** split.level(cell) for name, rate in jury.estimate.items()}
         rates[ESTIMATED] = math.prod(rates.values())
         scores += [cell_score(split, cell, metric, rate, 0) for metric, rate in rates.items()]

@@ -9,7 +9,7 @@ from torch import Tensor
 from vislab.datasets.registry import Data
 from vislab.datasets.source import Rows, Table
 from vislab.errors import require
-from vislab.metrics.judges.detector import Detector
+from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.scores import classes_of
 from vislab.models.conditioning import Condition, Conditioning
 from vislab.models.noise import Noise

@@ -15,8 +15,8 @@ from vislab.io.json_files import read_json, write_json
 from vislab.metrics.evaluator import Evaluator, real_ceiling
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.features.gallery import Gallery
-from vislab.metrics.judges.detector import Detector
 from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.judges.store import jury_from
 from vislab.metrics.requests import Requests, fitted_value_bank, value_bank
 from vislab.metrics.sample_checks import RealImages

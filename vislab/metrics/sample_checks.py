@@ -20,6 +20,7 @@ from vislab.datasets.image_checks import (
 from vislab.datasets.source import Rows, Source
 from vislab.faults import Fault
 from vislab.metrics.judges.base import Judge
+from vislab.metrics.judges.changes import CHANGES
 from vislab.metrics.judges.learned import LearnedJudge
 from vislab.metrics.scores import Score, source_batches
 from vislab.splits import Split
@@ -218,7 +219,7 @@ def misread(split: Split, judge: Judge, scores: Sequence[Score]) -> list[str]:
     for factor, stands in zip(split.space.names, judge.stands.tolist(), strict=True):
         drawn, real = on_seen_cells(f"accuracy.{factor}"), on_seen_cells(f"real_accuracy.{factor}")
         if drawn and real and np.mean(drawn) < SHORT_OF_CEILING * np.mean(real) and not all(stands):
-            changes = [change for change, stood in zip(judge.changes, stands, strict=True) if not stood]
+            changes = [change for change, stood in zip(CHANGES, stands, strict=True) if not stood]
             limits.append(f"{factor} only in objects of the dataset's own {' and '.join(changes)}")
     if not limits:
         return []

@@ -55,38 +55,24 @@ def repainted(images: Tensor) -> Tensor:
     return (images + 0.8 * background * (new - old)).clamp(0, 1)
 
 
-def recolored(images: Tensor) -> Tensor:
-    """With all hues turned by one random angle."""
-    angle = 2 * math.pi * torch.rand(len(images), 1, 1, 1)
-    grey = images.mean(1, keepdim=True)
-    quarter_turn = (images.roll(1, 1) - images.roll(-1, 1)) / math.sqrt(3)
-    return (grey + angle.cos() * (images - grey) + angle.sin() * quarter_turn).clamp(0, 1)
+CHANGES: dict[str, Callable[[Tensor], Tensor]] = {"size": resized, "position": moved, "background": repainted}
+HEADS = torch.tensor(list(product([False, True], repeat=len(CHANGES))))
+"""(heads, changes): the changes that each head trains on. The first head has none."""
 
 
-Changes = dict[str, Callable[[Tensor], Tensor]]
-CHANGES: Changes = {"size": resized, "position": moved, "background": repainted}
-WITH_COLOR: Changes = CHANGES | {"color": recolored}
-"""For a judge that must read cells which it never saw, and so a shape in a colour that it never had."""
-
-
-def heads_for(changes: int) -> Tensor:
-    """(heads, changes): the changes that each head trains on. The first head has none."""
-    return torch.tensor(list(product([False, True], repeat=changes)))
-
-
-def change_some(images: Tensor, changes: Changes) -> tuple[Tensor, Tensor]:
+def change_some(images: Tensor) -> tuple[Tensor, Tensor]:
     """The images with random changes, and (n, heads): which heads may train on each."""
     images = images.clone()
-    applied = torch.rand(len(images), len(changes)) < SHARE
-    for change, chosen in zip(changes.values(), applied.T, strict=True):
+    applied = torch.rand(len(images), len(CHANGES)) < SHARE
+    for change, chosen in zip(CHANGES.values(), applied.T, strict=True):
         if chosen.any():
             images[chosen] = change(images[chosen])
-    return images, (applied[:, None] <= heads_for(len(changes))).all(2)
+    return images, (applied[:, None] <= HEADS).all(2)
 
 
 def most_tolerant(plain: Tensor, changed: Tensor) -> int:
     """The head for a factor, from its accuracy on real images (heads,) and changed ones (heads, changes)."""
-    heads, best = heads_for(changed.shape[1]), plain.max()
-    stands_its_changes = ((changed >= best - LOST) | ~heads).all(1)
+    best = plain.max()
+    stands_its_changes = ((changed >= best - LOST) | ~HEADS).all(1)
     eligible = stands_its_changes & (plain >= best - LOST / 2)
-    return int((eligible * (heads.sum(1) + plain / 2)).argmax())
+    return int((eligible * (HEADS.sum(1) + plain / 2)).argmax())

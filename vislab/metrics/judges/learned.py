@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from vislab.datasets.source import Rows, Source
 from vislab.metrics.judges.base import Judge, Reading
-from vislab.metrics.judges.changes import CHANGES, WITH_COLOR, change_some, heads_for, most_tolerant
+from vislab.metrics.judges.changes import CHANGES, HEADS, change_some, most_tolerant
 from vislab.metrics.judges.corruptions import CORRUPTIONS, gaussian_blur, partners
 from vislab.metrics.judges.garbage import garbage, rough
 from vislab.progress import track
@@ -45,17 +45,13 @@ class LearnedJudge(nn.Module, Judge):
     threshold: Tensor
     least_presence: Tensor
     stands: Tensor
-    """(factors, changes): whether it was found to read each factor through each of its `changes`."""
+    """(factors, changes): whether it was found to read each factor through each of the `CHANGES`."""
     batch = REAL
 
-    def __init__(
-        self, shape: Sequence[int], image_size: int, channels: int = 3, recolors: bool = False
-    ) -> None:
+    def __init__(self, shape: Sequence[int], image_size: int, channels: int = 3) -> None:
         super().__init__()
-        self.changes = WITH_COLOR if recolors else CHANGES
-        self.heads = heads_for(len(self.changes))
         self.shape = list(shape)
-        self.arguments: dict[str, Any] = {"shape": self.shape, "image_size": image_size, "recolors": recolors}
+        self.arguments: dict[str, Any] = {"shape": self.shape, "image_size": image_size}
         layers: list[nn.Module] = []
         inputs, width, side = channels, 16, image_size
         while side > 4:
@@ -70,7 +66,7 @@ class LearnedJudge(nn.Module, Judge):
         )
         self.presence = nn.Linear(HIDDEN, 1)
         self.register_buffer("least_presence", torch.tensor(0.0))
-        self.register_buffer("stands", torch.zeros(len(shape), len(self.changes), dtype=torch.bool))
+        self.register_buffer("stands", torch.zeros(len(shape), len(CHANGES), dtype=torch.bool))
         self.register_buffer("threshold", torch.tensor(0.0))
 
     def outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
@@ -113,12 +109,12 @@ class LearnedJudge(nn.Module, Judge):
 
     def add_heads(self) -> None:
         """For training, widen the last layer to one head for each set of changes."""
-        self.body[-1] = nn.Linear(HIDDEN, len(self.heads) * (1 + sum(self.shape)))
+        self.body[-1] = nn.Linear(HIDDEN, len(HEADS) * (1 + sum(self.shape)))
 
     def by_head(self, images: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
         """As `forward`, in training: scores are (n, heads), and logits (n, classes, heads)."""
         outputs, presence = self.outputs(images)
-        score, *logits = outputs.unflatten(1, (-1, len(self.heads))).split([1, *self.shape], dim=1)
+        score, *logits = outputs.unflatten(1, (-1, len(HEADS))).split([1, *self.shape], dim=1)
         return score[:, 0], presence, logits
 
     def loss(self, source: Source, rows: Rows) -> Tensor:
@@ -130,14 +126,12 @@ class LearnedJudge(nn.Module, Judge):
             corrupt(good[share], others[share])
             for corrupt, share in zip(CORRUPTIONS.values(), shares, strict=True)
         ]
-        batch, allowed = change_some(
-            torch.cat([good, *bad, garbage(real, 2), rough(real[-ROUGH:])]), self.changes
-        )
+        batch, allowed = change_some(torch.cat([good, *bad, garbage(real, 2), rough(real[-ROUGH:])]))
         score, presence, logits = self.by_head(batch)
 
         # A head learns only from images whose changes are among its own.
         allowed = allowed[:REAL]
-        weight = allowed / allowed.sum(0).clamp_min(1) / len(self.heads)
+        weight = allowed / allowed.sum(0).clamp_min(1) / len(HEADS)
         labels = torch.from_numpy(source.table.labels[rows]).T
         errors = F.softplus(-score[:REAL]) / 2
         for factor_logits, targets in zip(logits, labels, strict=True):
@@ -158,12 +152,12 @@ class LearnedJudge(nn.Module, Judge):
             return (read == labels.repeat(repeats, 1)[:, :, None]).float().mean(0)
 
         plain = accuracy(torch.clone)
-        changed = torch.stack([accuracy(change) for change in self.changes.values()], dim=2)
+        changed = torch.stack([accuracy(change) for change in CHANGES.values()], dim=2)
         heads = list(map(most_tolerant, plain, changed))
-        self.stands = self.heads[heads]
-        score_head = self.heads.tolist().index(self.stands.all(0).tolist())
+        self.stands = HEADS[heads]
+        score_head = HEADS.tolist().index(self.stands.all(0).tolist())
         head_of_output = torch.tensor([score_head, *heads]).repeat_interleave(torch.tensor([1, *self.shape]))
-        kept = torch.arange(len(head_of_output)) * len(self.heads) + head_of_output
+        kept = torch.arange(len(head_of_output)) * len(HEADS) + head_of_output
         wide = self.body[-1].cpu().state_dict()
         self.body[-1] = nn.Linear(HIDDEN, len(kept))
         self.body[-1].load_state_dict({name: tensor[kept] for name, tensor in wide.items()})

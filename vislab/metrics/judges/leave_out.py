@@ -1,8 +1,8 @@
 """How well a judge reads cells without real images, estimated by leaving other cells out of its training.
 
 A cell that was left out tests a factor only if the remaining cells could teach it: some have the cell's
-value, and two differ in that factor alone. So a value that only one cell has is never tested, and the
-factor's other values stand for it.
+value, and two differ in that factor alone. So a value that only one cell has is never tested, and a cell
+that needs such a value gets no estimate.
 """
 
 import copy
@@ -38,6 +38,16 @@ def tested_factors(remaining: Mask, cell: int) -> list[int]:
         if knows_value and varies_alone:
             tested.append(axis)
     return tested
+
+
+def estimated_cells(table: Table) -> list[int]:
+    """The cells without test images, if each of their values is in two cells, so that one can be left out."""
+    present = has_images(table, "train")
+    needs_estimate = ~has_images(table, "test")
+    for axis in range(present.ndim):
+        other_axes = tuple(other for other in range(present.ndim) if other != axis)
+        needs_estimate &= present.sum(other_axes, keepdims=True) > 1
+    return np.flatnonzero(needs_estimate).tolist()
 
 
 def without(present: Mask, cells: Sequence[int]) -> Mask:

@@ -21,14 +21,15 @@ from vislab.metrics.features.encoders import DEFAULT_ENCODER, Encoder
 from vislab.metrics.judges.base import Judge
 from vislab.metrics.judges.changes import CHANGES
 from vislab.metrics.judges.clips import ClipJudge
-from vislab.metrics.judges.detector import Detector
-from vislab.metrics.judges.free_detector import FreeDetector, has_free_coordinates
-from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge
+from vislab.metrics.judges.factorwise import FactorwiseJudge
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import HIDDEN, LearnedJudge, train_judge
-from vislab.metrics.judges.leave_out import estimate_accuracy, has_images
+from vislab.metrics.judges.leave_out import estimate_accuracy, estimated_cells, has_images
 from vislab.metrics.judges.linear import LinearJudge, train_linear_judge
-from vislab.metrics.judges.pixel_probe import PixelProbe, train_pixel_probe
+from vislab.metrics.judges.shapes.detector import Detector
+from vislab.metrics.judges.shapes.free_detector import FreeDetector, has_free_coordinates
+from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge
+from vislab.metrics.judges.shapes.pixel_probe import PixelProbe, train_pixel_probe
 from vislab.runtime import load_tensors, save_tensors, seeded
 from vislab.user_code import code_of
 
@@ -85,12 +86,12 @@ def cached_judges(source: Source, steps: int | None = None, encoder: Encoder | N
             "pixel_probe": asdict(train_pixel_probe(source)) if _generated(source) else None,
             "linear": asdict(train_linear_judge(source, encoder)) if encoder and source.photographs else None,
         }
-        if length and not _generated(source) and not has_images(source.table, "test").all():
+        if length and not _generated(source) and estimated_cells(source.table):
 
             def main_judge(others: Source, fold: int) -> Judge:
                 if encoder and source.photographs:
                     return train_linear_judge(others, encoder)
-                return _train_learned(others, length, folder / f"checkpoint{fold}.pt")
+                return _train_learned(others, max(length // 2, 1), folder / f"checkpoint{fold}.pt")
 
             content["estimate"] = estimate_accuracy(source, main_judge)
         save_tensors(folder / "judge.pt", content)
@@ -105,7 +106,9 @@ def _train_learned(source: Source, steps: int, checkpoint: Path) -> LearnedJudge
     motion = [name in source.motion for name in space.names]
     partner_kinds = len(source.partners.kinds) if source.partners else 0
     lacks_cells = not has_images(source.table, "train").all()
-    make_image_judge = partial(LearnedJudge, space.shape, source.image_size, recolors=lacks_cells)
+    make_image_judge = partial(
+        FactorwiseJudge if lacks_cells else LearnedJudge, space.shape, source.image_size
+    )
     make_clip_judge = partial(ClipJudge, space.shape, source.image_size, motion, partner_kinds)
     make = make_clip_judge if source.frames > 1 else make_image_judge
     return train_judge(source, steps, make, checkpoint=checkpoint)
@@ -197,7 +200,8 @@ def _built_in_judges(stored: dict[str, Any]) -> dict[str, Judge]:
     if linear := stored.get("linear"):
         judges["linear"] = LinearJudge(**linear | {"encoder": Encoder(**linear["encoder"])})
     if stored["learned"]:
-        judge_class = ClipJudge if "motion" in stored["learned"] else LearnedJudge
+        image_judge = FactorwiseJudge if "views" in stored["state"] else LearnedJudge
+        judge_class = ClipJudge if "motion" in stored["learned"] else image_judge
         with seeded(0):
             judges["learned"] = judge_class(**stored["learned"])
         judges["learned"].load_state_dict(stored["state"])

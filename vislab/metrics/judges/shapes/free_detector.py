@@ -14,8 +14,8 @@ from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Source
 from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Reading
-from vislab.metrics.judges.detector import Detector
-from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge
+from vislab.metrics.judges.shapes.detector import Detector
+from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge
 
 MOST = SLOTS + 1  # blots that are read; a scene with so many is wrong whatever they are
 STRAY = -1  # in a layout that was read: a blot that is no object

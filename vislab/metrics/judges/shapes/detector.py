@@ -13,7 +13,7 @@ from vislab.datasets.scenes import SceneFormat
 from vislab.errors import require, require_known
 from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Judge, Reading
-from vislab.metrics.judges.geometric import ANY_INK, GeometricJudge
+from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge
 from vislab.models.noise import Noise
 from vislab.splits import FactorSpace
 
