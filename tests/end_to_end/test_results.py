@@ -1,17 +1,15 @@
-import runpy
+import re
+from importlib import import_module
 
 import pytest
 from conftest import ROOT
 
-PAGES = {
-    "tables.py": "results.md",
-    "language_tables.py": "results.md",
-    "all_cells_tables.py": "results-all-cells.md",
-}
+PAGES = [ROOT / "docs" / "results.md", *sorted((ROOT / "docs" / "results").rglob("README.md"))]
 
 
-@pytest.mark.parametrize("script", PAGES)
-def test_the_published_tables_follow_from_the_per_seed_numbers(script):
-    page = (ROOT / "docs" / PAGES[script]).read_text(encoding="utf-8")
-    for table in runpy.run_path(str(ROOT / "benchmarks" / script))["tables"]().values():
-        assert f"---|\n{table}\n\n" in page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
+def test_the_published_tables_follow_from_the_per_seed_numbers(page, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks" / "results")
+    tables, text = import_module("tables"), page.read_text(encoding="utf-8")
+    assert len(tables.TABLE.findall(text)) == len(re.findall("<!-- table", text)) > 0
+    assert tables.filled(page) == text

@@ -60,7 +60,7 @@ def test_a_sample_that_is_not_finite_is_never_decoded():
         built(FSQ()).decode(torch.full((1, 16, len(FSQ().levels)), torch.nan))
 
 
-@pytest.mark.parametrize("name", ["vae", "vq", "pixels"])
+@pytest.mark.parametrize("name", [pytest.param("vae", marks=pytest.mark.slow), "vq", "pixels"])
 def test_fit_trains_each_tokenizer(tmp_path, name):
     steps = [] if name == "pixels" else ["--trainer.max_steps=400", "--model.optimizer.warmup=5"]
     call("fit", "--config", name, "--out", tmp_path, *steps, *SMALL_DATA)

@@ -2,7 +2,7 @@
 
 Clips with a faulty partner are rendered anew, so their faults are not the ones that the judge trained on.
 
-Usage: python benchmarks/clip_judge.py CLIPS
+Usage: python benchmarks/judges/clip_judge.py CLIPS
 """
 
 import sys

@@ -1,9 +1,6 @@
-"""Print the tables of docs/results-all-cells.md from docs/results/all-cells/. A test compares the two.
+"""The rows of the tables in docs/results/all-cells/README.md, from the files beside it."""
 
-Usage: python benchmarks/all_cells_tables.py
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -13,15 +10,15 @@ from vislab.studies.report.claims import Claim, judge_claim, judge_probe_claim
 from vislab.studies.spec import read_study
 from vislab.studies.statistics import Estimate, correlation, values
 
-RESULTS = Path(__file__).parents[1] / "docs" / "results" / "all-cells"
+RESULTS = Path(__file__).parents[2] / "docs" / "results" / "all-cells"
 LEVELS = (0, 1, 2)
 WELL_FORMED = "well_formed_accuracy"
 CLAIMS = [  # the claim, the paper's figures, the studies that test it, and the comparison
     (
         "1. Continuous or discrete tokens make little difference",
         "93 and 87",
-        "tokenizers",
-        "matte-continuous = matte",
+        "tokenizers objectives",
+        "matte-continuous = dit",
     ),
     ("2. DiT composes better than MaskGIT, on one tokenizer", "87 and 1", "objectives", "dit > maskgit"),
     ("2. The same, each on its best tokenizer", "87 and 1", "objectives", "dit > maskgit-256"),
@@ -33,9 +30,9 @@ CLAIMS = [  # the claim, the paper's figures, the studies that test it, and the 
     ),
     ("2. So does MAR", "82 and 1", "objectives", "mar > maskgit-256"),
     ("2. So does GIVT", "78 and 1", "objectives", "givt > maskgit-256"),
-    ("3. Quantised conditioning harms DiT", "100 and 68", "conditioning", "exact > quantised"),
-    ("3. So does 10% factor dropout", "100 and 0", "conditioning", "exact > dropout"),
-    ("4. JEPA partly repairs MaskGIT", "45 and 1", "jepa", "jepa > maskgit"),
+    ("3. Quantised conditioning harms DiT", "100 and 68", "conditioning objectives", "dit > quantised"),
+    ("3. So does 10% factor dropout", "100 and 0", "conditioning objectives", "dit > dropout"),
+    ("4. JEPA partly repairs MaskGIT", "45 and 1", "jepa objectives", "jepa > maskgit-256"),
 ]
 ARMS = {
     "objectives": ["dit", "mar", "givt", "maskgit", "maskgit-256", "unet"],
@@ -268,9 +265,9 @@ def continuation_row(label: str, metric: str) -> list[str]:
     return [label, *(f"{values(seeds, 'dit-context', level, metric).mean():.1f}" for level in LEVELS)]
 
 
-def tables() -> dict[str, str]:
+def tables() -> dict[str, Iterable[list[str]]]:
     scenes, rescue, digits = read("projective"), read("rescue"), read("cmnist")
-    rows = {
+    return {
         "claims": [claim_row(*claim) for claim in CLAIMS] + [mechanism_claim(*claim) for claim in MECHANISMS],
         "arms": [row for study, arms in ARMS.items() for row in arm_rows(study, arms)],
         **{study: arm_rows(study) for study in ("family", "corners", "jepa", "heads")},
@@ -308,9 +305,3 @@ def tables() -> dict[str, str]:
             continuation_row("Reconstructions", "reconstruction_psnr"),
         ],
     }
-    return {name: "\n".join(f"| {' | '.join(row)} |" for row in table) for name, table in rows.items()}
-
-
-if __name__ == "__main__":
-    for name, table in tables().items():
-        print(name, table, "", sep="\n")

@@ -1,6 +1,6 @@
 """What the learned judge makes of a folder's test images, of changed ones, and of images with no object.
 
-Usage: python benchmarks/learned_judge.py ROOT [ROOT ...]
+Usage: python benchmarks/judges/learned_judge.py ROOT [ROOT ...]
 
 Each figure is the share of images that are read as their cell, and in brackets as well formed too.
 """
@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.datasets.labelled.folder import Folder
-from vislab.metrics.judges.changes import border_color
+from vislab.metrics.judges.changes import CHANGES, border_color
 from vislab.metrics.judges.learned import LearnedJudge
 from vislab.metrics.judges.store import cached_judges, load_jury
 from vislab.runtime import seeded
@@ -69,7 +69,7 @@ def main(*roots: str) -> None:
             noise = judge.read(torch.rand_like(images))
         print(f"  noise that is read as some cell: {(noise.classes >= 0).all(1).float().mean():.1%}")
         for factor, stands in zip(source.table.space.names, judge.stands, strict=True):
-            through = [change for change, stood in zip(judge.changes, stands, strict=True) if stood]
+            through = [change for change, stood in zip(CHANGES, stands, strict=True) if stood]
             print(f"  {factor} is read through changes of: {', '.join(through) or 'nothing'}")
 
 

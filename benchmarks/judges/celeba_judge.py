@@ -1,6 +1,6 @@
 """Balanced accuracy of CelebA's linear judge on real faces that it did not train on.
 
-Usage: python benchmarks/celeba_judge.py ROOT [IMAGE_SIZE [ENCODER [ENCODER_SIZE]]]
+Usage: python benchmarks/judges/celeba_judge.py ROOT [IMAGE_SIZE [ENCODER [ENCODER_SIZE]]]
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Which rule the models of a `points24` study break in the held-out cell, as shares of its test puzzles.
 
-Usage: python benchmarks/points24_errors.py runs/points24 > docs/results/points24-errors.csv
+Usage: python benchmarks/results/points24_errors.py runs/points24 > docs/results/language/points24-errors.csv
 """
 
 import sys

@@ -2,7 +2,7 @@
 
 Seeds share their test prompts, so the study's own intervals leave out the chance of the prompts.
 
-Usage: python benchmarks/steering_prompts.py runs/steering > prompts.csv
+Usage: python benchmarks/results/steering_prompts.py runs/steering > prompts.csv
 """
 
 import sys

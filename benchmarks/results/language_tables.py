@@ -1,9 +1,6 @@
-"""Print the tables of the section Language in docs/results.md, as tables.py does the others.
+"""The rows of the tables in docs/results/language/README.md, from the files beside it."""
 
-Usage: python benchmarks/language_tables.py
-"""
-
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +8,7 @@ import pandas as pd
 from vislab.studies.spec import read_study
 from vislab.studies.statistics import Estimate, paired, values, verdict
 
-RESULTS = Path(__file__).parents[1] / "docs" / "results"
+RESULTS = Path(__file__).parents[2] / "docs" / "results" / "language"
 SEEN_AND_UNSEEN = [(0, "accuracy"), (1, "accuracy")]  # each a level and a metric
 LETTERS = [*SEEN_AND_UNSEEN, (1, "own_accuracy")]
 STEERING = [(level, "accuracy") for level in range(4)]
@@ -50,7 +47,7 @@ def steering_claims(metric: str) -> Iterator[list[str]]:
 
 def best_steering_trials() -> Iterator[list[str]]:
     """For each method, the trial with the best unrepetitive accuracy over two behaviours and their pair."""
-    seeds = pd.read_csv(RESULTS / "search" / "steering.csv")
+    seeds = pd.read_csv(RESULTS / "steering-search.csv")
     by_level = seeds.pivot(index="arm", columns="level", values="unrepetitive_accuracy")
     mean_over_cells = (2 * by_level[0] + by_level[1]) / 3
     for method in ("and", "caa", "lm-steer", "lora-dare"):
@@ -69,8 +66,8 @@ def points24_rows() -> Iterator[list[str]]:
         yield [*row, *(f"{share:.1f}" for share in shares)]
 
 
-def tables() -> dict[str, str]:
-    rows = {
+def tables() -> dict[str, Iterable[list[str]]]:
+    return {
         "letters": study_rows("letters", LETTERS),
         "letters-pretrained": study_rows("letters-pretrained", LETTERS),
         "steering": study_rows("steering", STEERING),
@@ -80,9 +77,3 @@ def tables() -> dict[str, str]:
         "steering trials": best_steering_trials(),
         "points24": points24_rows(),
     }
-    return {name: "\n".join(f"| {' | '.join(row)} |" for row in table) for name, table in rows.items()}
-
-
-if __name__ == "__main__":
-    for name, table in tables().items():
-        print(name, table, "", sep="\n")

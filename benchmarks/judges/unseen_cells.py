@@ -1,6 +1,6 @@
 """Delete a folder's held-out images, and set the judge's estimate for them beside its true accuracy.
 
-Usage: python benchmarks/unseen_cells.py ROOT CELL [CELL ...]
+Usage: python benchmarks/judges/unseen_cells.py ROOT CELL [CELL ...]
 
 The cells are those of --hold-out. It also scores a perfect sampler, which returns the deleted images, and one
 that returns test images of the nearest seen cell.
@@ -40,6 +40,10 @@ def main(root: str, *hold_out: str) -> None:
             f"level {level}: estimate {estimate}, true accuracy {scores['accuracy']:.1%}, "
             f"seen cells in their place {memoriser['levels'][level]['accuracy']:.1%}"
         )
+        for factor in split.space.names:
+            estimated = scores.get(f"{ESTIMATED}.{factor}", float("nan"))
+            print(f"  {factor}: estimate {estimated:.1%}, true accuracy {scores[f'accuracy.{factor}']:.1%}")
+    print(*perfect["warnings"], sep="\n")
 
 
 if __name__ == "__main__":

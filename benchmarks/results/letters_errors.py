@@ -3,7 +3,7 @@
 Each model reads the right answer so far, so its first wrong token is that of greedy decoding.
 The base is asked only for symbols that no rule replaces. The models come from the study's cache.
 
-Usage: python benchmarks/letters_errors.py letters-pretrained > docs/results/letters-errors.csv
+Usage: python benchmarks/results/letters_errors.py letters-pretrained > letters-errors.csv
 """
 
 import sys

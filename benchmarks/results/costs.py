@@ -2,7 +2,7 @@
 
 A step is the forward and backward pass of the arm's batch, without the optimiser.
 
-Usage: python benchmarks/costs.py runs/remedy-corners > docs/results/remedy-costs.csv
+Usage: python benchmarks/results/costs.py runs/remedy-corners > docs/results/all-cells/remedy-costs.csv
 """
 
 import copy

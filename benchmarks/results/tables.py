@@ -1,0 +1,40 @@
+"""Fill the tables of the results from the per-seed numbers in docs/results/, and draw their pictures.
+
+Usage: python benchmarks/results/tables.py
+
+A table is found by the comment above it, such as <!-- table: effects -->. Its header is left as it is.
+"""
+
+import re
+from pathlib import Path
+
+import all_cells_tables
+import language_tables
+import leak_free_tables
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = {
+    DOCS / "results.md": leak_free_tables,
+    DOCS / "results" / "README.md": leak_free_tables,
+    DOCS / "results" / "all-cells" / "README.md": all_cells_tables,
+    DOCS / "results" / "language" / "README.md": language_tables,
+}
+TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
+
+
+def filled(page: Path) -> str:
+    """The page's text, with the rows of its tables computed anew."""
+    tables = PAGES[page].tables()
+
+    def with_rows(table: re.Match[str]) -> str:
+        return table["head"] + "".join(f"| {' | '.join(row)} |\n" for row in tables[table["name"]])
+
+    return TABLE.sub(with_rows, page.read_text(encoding="utf-8"))
+
+
+if __name__ == "__main__":
+    import pictures
+
+    for page in PAGES:
+        page.write_text(filled(page), encoding="utf-8")
+    pictures.draw_all(DOCS / "results")
