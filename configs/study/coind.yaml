@@ -4,8 +4,10 @@ description: >
 base:
   config: [cmnist, dit]
   model.conditioning: {quantised: true, dropout: 0.2}
+  tokenizer.config: matte
+  trainer.max_steps: 2000
   model.optimizer.cooldown: 0.3
-  model.evaluation: {every: 1000, samples: 1, final_samples: 8}
+  model.evaluation: {every: 2000, samples: 1, final_samples: 8}
 arms:
   plain: {model.sampling.compose: null}
   plain-composed: {model.sampling.compose: unconditional}
