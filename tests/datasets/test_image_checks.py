@@ -12,7 +12,7 @@ from PIL import Image
 
 from vislab.datasets import Table, load_dataset
 from vislab.datasets.images import read_image
-from vislab.datasets.inspect.overview import save_sheet
+from vislab.datasets.inspect.sheets import save_sheet
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.registry import open_data
 from vislab.errors import VislabError

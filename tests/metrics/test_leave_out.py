@@ -1,6 +1,5 @@
 """The estimate of a judge's accuracy on cells that have no real images."""
 
-
 import numpy as np
 import pytest
 import torch

@@ -41,7 +41,7 @@ def compose(args: Namespace) -> None:
     require(len(args.terms) > 1 or not args.diagnose, "--diagnose compares terms, so give at least two.")
     from vislab import compose as composing
     from vislab.compose.terms import read_term
-    from vislab.datasets.inspect.overview import require_picture, save_grid
+    from vislab.datasets.inspect.sheets import require_picture, save_grid
     from vislab.runs.loading import load_run
 
     if args.out:

@@ -67,7 +67,8 @@ def add_commands(commands: Commands) -> None:
 
 
 def inspect(args: Namespace) -> None:
-    from vislab.datasets.inspect.overview import describe, save_contact_sheet
+    from vislab.datasets.inspect.counts import describe
+    from vislab.datasets.inspect.sheets import save_contact_sheet
 
     data = chosen_data(args)
     about = describe(data, None if args.json else TABLE_ROWS)
@@ -94,9 +95,9 @@ def inspect(args: Namespace) -> None:
 
 
 def export(args: Namespace) -> None:
-    from vislab.datasets.inspect import overview
+    from vislab.datasets.inspect.export import write_some
 
-    note(f"Wrote {overview.export(chosen_data(args), args.per_cell, args.out)} images to {args.out}")
+    note(f"Wrote {write_some(chosen_data(args), args.per_cell, args.out)} images to {args.out}")
 
 
 def ruler(args: Namespace) -> None:

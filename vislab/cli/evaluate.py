@@ -117,7 +117,7 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
         len(set(steps)) == len(steps) and all(step < (args.step or 0) for step in steps),
         "Each --earlier step must be another one, and below --step, which is that of --samples.",
     )
-    from vislab.datasets.inspect.overview import require_picture
+    from vislab.datasets.inspect.sheets import require_picture
     from vislab.metrics.judges.store import judges_in_study
     from vislab.metrics.samples import open_samples, save_nearest_to_samples, score_samples
     from vislab.metrics.scorer import load_scorer, scorer_for
@@ -187,7 +187,7 @@ def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
 
 
 def run_with_gallery(args: Namespace) -> "Run":
-    from vislab.datasets.inspect.overview import require_picture
+    from vislab.datasets.inspect.sheets import require_picture
     from vislab.probes.retrieval import with_gallery
 
     if args.nearest:

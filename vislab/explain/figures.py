@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from torch import Tensor
 from torch.nn import functional as F
 
-from vislab.datasets.inspect.overview import HELD_OUT
+from vislab.datasets.inspect.sheets import HELD_OUT
 from vislab.explain.files import Plate, Record
 from vislab.explain.paths import Paths
 from vislab.explain.sentences import cell_name

@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS, save_sheet
 from vislab.datasets.registry import Data
 from vislab.datasets.source import Rows, Source
 from vislab.metrics.features.distances import nearest

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.inspect.sheets import shown_cells
 from vislab.datasets.labelled.folder import Folder
 from vislab.datasets.labelled.parts import NONE
 from vislab.datasets.registry import Data

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from vislab.config.specs import spec_of
 from vislab.datasets.images import square, to_floats, to_frames, to_rgb
-from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS, SHEET_ROWS
 from vislab.datasets.registry import Data, open_data
 from vislab.errors import VislabError, require, require_positive
 from vislab.io.files import PathLike

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet, shown_cells
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS, save_sheet, shown_cells
 from vislab.datasets.registry import Data
 from vislab.metrics.features.distances import psnr
 from vislab.metrics.requests import conditions

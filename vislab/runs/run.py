@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from vislab.config.specs import Config
-from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.inspect.sheets import shown_cells
 from vislab.datasets.registry import Data
 from vislab.errors import require, require_positive
 from vislab.limits import check_limit

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.inspect.sheets import shown_cells
 from vislab.errors import VislabError
 from vislab.io.files import atomic
 from vislab.io.json_files import check_format

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pandas as pd
 import torch
 
-from vislab.datasets.inspect.overview import SHEET_COLUMNS
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Table
 from vislab.errors import listing, require, require_known, require_seed

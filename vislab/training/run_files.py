@@ -12,7 +12,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from vislab.datasets.image_checks import cached_hashes, hash_pixels, to_bytes
-from vislab.datasets.inspect.overview import SHEET_COLUMNS, SHEET_ROWS, save_sheet
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Table
 from vislab.faults import Fault

@@ -9,7 +9,7 @@ import pandas as pd
 from filelock import FileLock
 from matplotlib.figure import Figure
 
-from vislab.datasets.inspect.overview import shown_cells
+from vislab.datasets.inspect.sheets import shown_cells
 from vislab.errors import VislabError, listing, require
 from vislab.io.csv_files import guard
 from vislab.io.files import write_text

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, LogLocator, MaxNLocator, NullLocator
 
-from vislab.datasets.inspect.overview import HELD_OUT
+from vislab.datasets.inspect.sheets import HELD_OUT
 from vislab.plots import COLORS, LETTER, LINE, Size, wrapped
 from vislab.splits import Split
 from vislab.studies.grid import curves_along, is_number

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
-from vislab.datasets.inspect.overview import HELD_OUT
+from vislab.datasets.inspect.sheets import HELD_OUT
 from vislab.plots import LETTER, LINE, Size, wrapped
 from vislab.splits import FactorSpace, Split
 from vislab.studies.report.shown_results import level_name

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from vislab.datasets.inspect.overview import SHEET_COLUMNS, save_sheet, shown_cells
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS, save_sheet, shown_cells
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError
 from vislab.io.digests import fingerprint

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import ImageOps, ImageSequence
 
 from vislab.datasets.images import open_image
-from vislab.datasets.inspect.overview import HELD_OUT, SHEET_ROWS, shown_cells
+from vislab.datasets.inspect.sheets import HELD_OUT, SHEET_ROWS, shown_cells
 from vislab.datasets.labelled.folder import FILE_COLUMN, METADATA
 from vislab.errors import require
 from vislab.io.csv_files import CsvFile, guard

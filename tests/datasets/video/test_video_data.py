@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from vislab.datasets import Table, load_dataset
-from vislab.datasets.inspect.overview import LEAKING
+from vislab.datasets.inspect.counts import LEAKING
 from vislab.datasets.registry import open_data
 from vislab.datasets.render.collisions import arrange, simulate
 from vislab.datasets.video.covla import sun_elevation
