@@ -30,12 +30,15 @@ def seen(name):
     return [split.space.format(cell) for cell in split.cells(level=0)]
 
 
-def test_the_weights_and_the_scale_carry_over_and_every_ancestors_cells_are_recorded(tmp_path, trained):
+def test_the_weights_and_the_scale_carry_over_and_every_ancestors_cells_are_recorded(
+    tmp_path, trained, capsys
+):
     child = start(tmp_path / "child", f"--model.init_from={trained}", DEV, "--trainer.max_steps=0")
     old, new = load_run(trained), load_run(tmp_path / "child")
     torch.testing.assert_close(dict(new.generator.named_parameters()), dict(old.generator.named_parameters()))
     torch.testing.assert_close(new.tokenizer.state_dict(), old.tokenizer.state_dict())
     assert "saw these held-out cells: shape=circle,color=red,size=large; shape=triangle" in new.warnings[-1]
+    assert new.warnings[-1] in capsys.readouterr().err
 
     grandchild = start(tmp_path / "grandchild", f"--model.init_from={tmp_path / 'child'}")
     assert [ancestor["seen"] for ancestor in grandchild["ancestors"]] == [

@@ -72,7 +72,7 @@ def sample(args: Namespace) -> None:
     )
     level = run.split.level(run.split.space.cell(requests.classes[0].tolist()))
     subject = f"at each of {len(requests.classes)} points" if is_sweep else f"of a cell at level {level}"
-    note(f"Wrote {args.n} {'clips' if is_video else 'images'} {subject} to {args.out}")
+    note(f"Wrote {args.n} {'clip' if is_video else 'image'}{'s' * (args.n != 1)} {subject} to {args.out}")
 
 
 def _continued(run: "Run", args: Namespace) -> Iterator["Tensor"]:

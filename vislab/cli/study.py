@@ -33,8 +33,8 @@ def add_commands(commands: Commands) -> None:
     about = f"a study's file, a study folder to go on with, or one of: {', '.join(shipped_names('study'))}"
     parser.add_argument("name", metavar="NAME|FILE|DIR", help=about)
     parser.epilog = (
-        "A study's file has the keys description, base, arms, grid, seeds, compare and probes. "
-        "`vislab fit --help` lists the configs and keys of an arm."
+        "A study's file has the keys description, base, arms, grid, seeds, compare, probes, explain and "
+        "task. `vislab fit --help` lists the configs and keys of an arm."
     )
     _add_study_flags(parser)
 

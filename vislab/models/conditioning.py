@@ -151,7 +151,7 @@ class Conditioning(Configurable, nn.Module):
         require(
             not 0 < given < factors - len(set(self.hidden)) or self.dropout,
             "This model never trained with some factors left out. Name them all, take them from a concrete "
-            "base, or train with conditioning.dropout: 0.1.",
+            "base, or train with model.conditioning.dropout: 0.1.",
         )
 
     def by_factor(self, condition: Condition) -> list[tuple[FactorEmbedding, Tensor, Tensor]]:

@@ -30,7 +30,8 @@ def run_command(args: list[str]) -> None:
     job = make_job(config)
     keep_freed_memory()
     execute(subcommand, job, checkpoint)
-    for warning in job.data.warnings():
+    recorded = job.folder.provenance().get("warnings") if job.folder.started else None
+    for warning in recorded or job.data.warnings():
         rank_zero_only(note)(warning)
     if subcommand == "fit":
         rank_zero_only(note)(f"Run: {job.folder.path}")
