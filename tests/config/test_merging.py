@@ -6,10 +6,13 @@ from typing import Literal
 import pytest
 from torch import Tensor
 
+from vislab.config.classes import init_arguments
+from vislab.config.parser import config_errors
 from vislab.errors import VislabError
 from vislab.models import Backbone, Denoising
 from vislab.runs.store.identity import flatten
 from vislab.training.command import parse_command
+from vislab.training.jobs import parser
 
 
 class Weighted(Denoising):
@@ -84,6 +87,11 @@ def test_a_plus_appends_and_later_keys_go_to_the_last_item():
         (["--trainer=3"], "trainer must hold"),
         (["--model.ema"], "--KEY VALUE"),
         (["--config=nested.yaml"], "cannot name another"),
+        (["--config.x=1"], "cannot name another"),
+        (["--trainer.max_steps=null"], "trainer.max_steps: it cannot be null"),
+        (["--data.dataset=null"], "data.dataset: it cannot be null"),
+        (["--model.optimizer.lr=null"], "model.optimizer.lr: it cannot be null"),
+        (["--model.sampling=3"], "model.sampling must hold"),
     ],
 )
 def test_mistakes_are_named(flags, message, tmp_path, monkeypatch):
@@ -91,3 +99,31 @@ def test_mistakes_are_named(flags, message, tmp_path, monkeypatch):
     (tmp_path / "nested.yaml").write_text("config: nested.yaml")
     with pytest.raises(VislabError, match=message):
         settings(*flags)
+
+
+def test_a_message_is_never_empty():
+    with pytest.raises(VislabError, match="Bad config: no NoneType here"), config_errors():
+        raise ValueError("no NoneType here")
+
+
+def test_further_keywords_of_a_default_class_are_not_dropped():
+    config, _ = parse_command(["fit", "--config=dit", "--model.backbone.dict_kwargs.foo=1"])
+    with pytest.raises(VislabError, match="foo"):
+        parser().build(config)
+
+
+@pytest.mark.parametrize("annotation", [Callable[[int], float], Callable[..., str] | None, type[int]])
+def test_a_stored_function_needs_trust_whatever_it_takes(annotation):
+    class Scheduled:
+        def __init__(self, rate: annotation): ...
+
+    with pytest.raises(VislabError, match="may name code"):
+        init_arguments(Scheduled, {"rate": "math.sqrt"}, trust=False)
+
+
+def test_a_study_finds_a_config_by_name_and_takes_no_checkpoint(vislab, refused, tmp_path):
+    (tmp_path / "two.yaml").write_text("base: {data.options.per_cell: 10}\narms: [dit, maskgit]")
+    study = ("study", tmp_path / "two.yaml", "--out", tmp_path / "out", "--dry-run", "--set")
+    assert "objective" not in vislab(*study, "config=maskgit")
+    assert "Did you mean 'maskgit'?" in refused(*study, "config=maskgti")
+    assert "ckpt_path goes with" in refused(*study, "ckpt_path=last")

@@ -78,8 +78,8 @@ def study(args: Namespace) -> None:
             content = b"" if is_study_folder(args.name) else find_config(args.name, ["study"]).read_bytes()
             tasks = re.findall(rb"(?m)^task: *(vislab\.\w+)\.", content)
             workers.warm_up(*map(bytes.decode, tasks))
-        from vislab.config.arguments import overrides
         from vislab.studies.run import carry_out, open_study, plan_study
+        from vislab.studies.spec import arguments_of
 
     spec, out = open_study(args.name, args.out)
     spec = spec.narrowed(args.arms and args.arms.split(","), args.seeds)
@@ -89,7 +89,7 @@ def study(args: Namespace) -> None:
         typed_as = dict(args.option).get(name, value)
         data[f"options.{name}"] = value if isinstance(value, list) else typed_as
     changes = {f"data.{key}": value for key, value in data.items()} | dict(args.set)
-    plan = plan_study(spec, out, overrides(changes))
+    plan = plan_study(spec, out, arguments_of([changes]))
     if args.dry_run:
         return print(plan.overview())
     if args.slurm is None:

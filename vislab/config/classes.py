@@ -2,7 +2,7 @@
 
 import copy
 from argparse import ArgumentError
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
 from functools import cache
@@ -75,7 +75,8 @@ def parameters_of(kind: type) -> dict[str, Parameter]:
         _, *parameters = signature(init).parameters.values()
         for parameter in parameters:
             if parameter.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
-                annotation = hints.get(parameter.name, str if isinstance(parameter.default, str) else Any)
+                guess = str | None if isinstance(parameter.default, str) else Any
+                annotation = hints.get(parameter.name, guess)
                 found.setdefault(parameter.name, parameter.replace(annotation=annotation))
         if not any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
             break
@@ -110,8 +111,14 @@ def _require_own_classes(value: Any, annotation: Any) -> None:
         for name, argument in [*arguments.items(), *nested.items()]:
             _require_own_classes(argument, annotations.get(name, Any))
     elif not isinstance(value, int | float | None):
-        takes_text = set(leaf_types(annotation)) <= {str, int, float, bool, NoneType}
+        is_plain = set(leaf_types(annotation)) <= {str, int, float, bool, NoneType}
+        takes_text = is_plain and not _takes_code(annotation)
         require(takes_text, f"{value!r} may name code from outside vislab. {TRUST}")
+
+
+def _takes_code(annotation: Any) -> bool:
+    """Whether it takes a function or a class. `Callable[[int], float]` does, though its leaves are plain."""
+    return get_origin(annotation) in (Callable, type) or any(map(_takes_code, get_args(annotation)))
 
 
 def _has_settings(kind: Any) -> bool:

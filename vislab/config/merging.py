@@ -7,6 +7,7 @@ merge, a `dict` that is replaced whole, or text that stays as it was written.
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import is_dataclass
 from inspect import Parameter
 from pathlib import Path
 from pkgutil import resolve_name
@@ -36,7 +37,8 @@ def merge(arguments: Iterable[Argument], kind: type) -> Config:
     parameters = parameters_of(kind)
     for argument in arguments:
         layer, near = layer_of(argument)
-        require("config" not in layer, "A config cannot name another. Give --config once for each.")
+        names_config = any(str(key).partition(".")[0] == "config" for key in layer)
+        require(not names_config, "A config cannot name another. Give --config once for each.")
         settings = _with_settings(settings, layer, parameters, "", near)
     return settings
 
@@ -64,7 +66,18 @@ def _with_settings(
         else:
             value = Dotted({rest: value}) if dot else value
             settings[name] = _merged(settings.get(name), value, parameter.annotation, prefix + name, near)
+        _require_fitting(settings[name], parameter, prefix + name)
     return settings
+
+
+def _require_fitting(value: Any, parameter: Parameter, key: str) -> None:
+    """Refuse what the parser would let through: a null for any setting, and any value for a dataclass."""
+    annotation = parameter.annotation
+    if value is None:
+        takes_null = parameter.default is None or {NoneType, Any, object} & set(leaf_types(annotation))
+        require(takes_null, f"Bad config in {key}: it cannot be null. Give it a value, or leave it out.")
+    elif is_dataclass(annotation):
+        require(isinstance(value, dict | str), f"{key} must hold `key: value` pairs.")
 
 
 def _merged(earlier: Any, later: Any, annotation: Any, key: str, near: Path) -> Any:

@@ -15,7 +15,7 @@ from jsonargparse import ArgumentParser, set_dumper, set_loader
 from vislab.config.arguments import Argument, FlagText
 from vislab.config.merging import as_text, merge
 from vislab.config.specs import Config, without_default_classes
-from vislab.errors import VislabError, require
+from vislab.errors import VislabError, one_line, require
 from vislab.io.yaml_files import dump_yaml, inline, typed
 
 T = TypeVar("T")
@@ -76,6 +76,7 @@ def config_errors() -> Iterator[None]:
         keys = ".".join(re.findall(r'Parser key "(.+)":', report))
         lines = [line.strip(" -") for line in report.splitlines() if not NOISE.search(line)]
         problem = re.sub(r"<class '(\w+)'>|typing\.Literal", r"\1", " ".join(filter(None, lines)))
+        problem = problem or one_line(report)
         if "Expected a str" in problem:
             problem += ". Write a name that looks like a number or a boolean in quotes."
         raise VislabError(f"Bad config{f' in {keys}' if keys else ''}: {problem}") from None

@@ -40,8 +40,9 @@ def without_default_classes(model: dict[str, Any]) -> dict[str, Any]:
     """The spec of a Lightning module as it is stored."""
     arguments = dict(model.get("init_args", {}))
     for name, path in DEFAULT_CLASSES.items():
-        if isinstance(arguments.get(name), dict) and arguments[name].get("class_path") == path:
-            arguments[name] = arguments[name]["init_args"]
+        spec = arguments.get(name)
+        if isinstance(spec, dict) and spec.get("class_path") == path and not spec.get("dict_kwargs"):
+            arguments[name] = spec["init_args"]
     return model | {"init_args": arguments}
 
 

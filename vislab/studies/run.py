@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from vislab.config.arguments import overrides
 from vislab.config.presets import is_study_folder
 from vislab.errors import VislabError, listing, require, require_positive
 from vislab.io.files import PathLike, exclusive
@@ -18,7 +17,7 @@ from vislab.studies.grid import parse_seeds
 from vislab.studies.plan import Plan, TaskPlan
 from vislab.studies.report import build
 from vislab.studies.results import collect, read_description
-from vislab.studies.spec import Study, read_study, stored_study, study_from
+from vislab.studies.spec import Study, arguments_of, read_study, stored_study, study_from
 from vislab.studies.workers.pool import Stage, run_here, run_local
 from vislab.training.trainer import silence_warnings
 
@@ -55,7 +54,7 @@ def run_study(
         spec, folder = open_study(str(study), folder)
     spec = spec.narrowed(arms, None if seeds is None else parse_seeds(",".join(map(str, seeds))))
     launch = partial(run_local, workers=workers) if workers else run_here
-    carry_out(plan_study(spec, folder, overrides(settings or {})), partial(launch, threads=threads))
+    carry_out(plan_study(spec, folder, arguments_of([settings or {}])), partial(launch, threads=threads))
     return pd.read_csv(folder / "summary.csv", converters={"arm": str})
 
 

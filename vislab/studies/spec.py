@@ -152,7 +152,7 @@ def _study(path: Path, content: Mapping[str, Any]) -> Study:
         require(ARM_NAME.fullmatch(name), f"The arm {name!r} names a folder: use letters, digits and . + - _")
         require(name.lower() not in map(str.lower, arms), f"Two arms are named {name!r}.")
         settings = {"config": arm} if written is None and not task else _mapping(f"The arm {arm}", written)
-        arms[name] = _arguments([base, settings, point], path.parent)
+        arms[name] = arguments_of([base, settings, point], path.parent)
         if point:
             points[name] = {"arm": arm, "values": point}
     made = _claims(content.get("compare"), list(arms), points)
@@ -219,7 +219,7 @@ def _label(key: str, written: Any) -> str:
     return re.sub(r"[^\w.-]+", "_", f"{key.rpartition('.')[2]}-{value}").strip("_")
 
 
-def _arguments(layers: Sequence[Mapping[str, Any]], near: Path) -> list[str]:
+def arguments_of(layers: Sequence[Mapping[str, Any]], near: Path = Path()) -> list[str]:
     """All config files, and then all single settings, each in the order of the layers."""
     files = [find_config(str(name), near=near) for layer in layers for name in _list(layer.get("config"))]
     changes = [overrides({k: v for k, v in layer.items() if k != "config"}) for layer in layers]

@@ -43,7 +43,8 @@ def parse_command(args: list[str]) -> tuple[Config, Path | None]:
     require(words, f"Name a config, as in: vislab {subcommand} --config dit")
     if shown := [word for word in words if SHOWING.match(word)]:
         parser().show([word for word in words if word not in shown], shown)
-    return resolve_with_checkpoint(words)
+    config, checkpoint = resolve_with_checkpoint(words)
+    return config, None if checkpoint in (None, "last") else Path(str(checkpoint))
 
 
 def overview(subcommand: str) -> str:

@@ -38,16 +38,18 @@ def flag_for(path: Path) -> str:
 
 
 def resolve(arguments: Iterable[Argument]) -> Config:
-    """Return the whole config that these arguments of `vislab fit` stand for."""
-    return resolve_with_checkpoint(arguments)[0]
+    """Return the whole config that these arguments stand for. Only a command may name a checkpoint."""
+    config, checkpoint = resolve_with_checkpoint(arguments)
+    require(not checkpoint, "ckpt_path goes with `vislab fit`. To start from weights, set model.init_from.")
+    return config
 
 
-def resolve_with_checkpoint(arguments: Iterable[Argument]) -> tuple[Config, Path | None]:
+def resolve_with_checkpoint(arguments: Iterable[Argument]) -> tuple[Config, str | None]:
     config, checkpoint = parser().parse(arguments)
     for name, parameter in inspect.signature(Trainer).parameters.items():
         if not is_known(f"trainer.{name}") and config["trainer"].get(name) == parameter.default:
             config["trainer"].pop(name, None)  # so that a later Lightning's new argument changes no identity
-    return config, None if checkpoint in (None, "last") else Path(str(checkpoint))
+    return config, checkpoint
 
 
 def make_job(config: Config, opened: dict[str, Data] | None = None) -> Job:
