@@ -7,7 +7,8 @@ import torch
 from vislab.datasets.builtin.shapes2d import Shapes2D, coverage, paint
 from vislab.datasets.labelled.folder import Folder, write_folder
 from vislab.metrics import Judge, Reading, load_scorer
-from vislab.metrics.judges.factorwise import palette, silhouette
+from vislab.metrics.judges import learned
+from vislab.metrics.judges.factorwise import FactorwiseJudge, palette, silhouette
 from vislab.metrics.judges.leave_out import estimate_accuracy, folds, has_images
 from vislab.metrics.judges.shapes.geometric import GeometricJudge
 from vislab.metrics.judges.store import cached_judges, load_jury
@@ -113,3 +114,16 @@ def test_a_perfect_sampler_wins_only_if_the_estimate_is_good(tmp_path, monkeypat
     shown = ShownResults(tmp_path / "study", None, {})
     assert judge_claim(shown.seeds, Claim("perfect", ">", "memoriser"), 1).worded() == outcome
     assert scores["levels"]["1"].get("estimated_accuracy") == (1 if outcome == "agrees" else None)
+
+
+def test_both_networks_are_on_their_device_before_a_checkpoint_is_read(monkeypatch, tmp_path):
+    judge, moved = FactorwiseJudge([2, 2, 2], 32), []
+
+    def resume(*_):
+        assert judge.body in moved and judge.by_silhouette.body in moved
+        raise InterruptedError
+
+    monkeypatch.setattr(learned, "to_best_device", moved.append)
+    monkeypatch.setattr(learned, "_resume", resume)
+    with pytest.raises(InterruptedError):
+        learned.train_judge(only(CORNER, 5), 1, lambda: judge, checkpoint=tmp_path)

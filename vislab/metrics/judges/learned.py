@@ -201,8 +201,10 @@ def train_judge(
         cumulative = torch.from_numpy(1 / table.counts[table.cells[rows]]).cumsum(0)  # cells count equally
         judge = make() if make else LearnedJudge(table.space.shape, source.image_size)
         judge.add_heads()
-        to_best_device(judge.body)
-        to_best_device(judge.presence)
+        for network in judge.modules():  # before a checkpoint puts the optimiser's state beside the weights
+            if isinstance(network, LearnedJudge):
+                to_best_device(network.body)
+                to_best_device(network.presence)
         optimizer = torch.optim.AdamW(judge.parameters(), 3e-3, fused=best_device().type != "mps")
         first_step = _resume(checkpoint, judge, optimizer) if checkpoint and checkpoint.exists() else 0
         saved_at = time.monotonic()
