@@ -218,7 +218,7 @@ def test_the_settings_of_an_earlier_study_tell_what_its_tokenizers_saw(tmp_path)
     study = write_study(tmp_path, arms, seeds=1, samples=None)
     about = json.loads((study / "study.json").read_text())
     del about["tokenizers"]
-    (study / "study.json").write_text(json.dumps(about))
+    (study / "study.json").write_text(json.dumps(about | {"identity_version": 2}))
     shutil.rmtree(study / "runs")
     tokenizers = ShownResults(study, None, {}).tokenizers
     assert [tokenizer.saw_held_out for tokenizer in tokenizers.values()] == [True, False, None]

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -210,3 +211,21 @@ def takes_text(dataset: str, option: str) -> bool:
         names = set(re.findall(r"(\w+)(?![\w.])", annotation))
         return names - {"None", "Optional", "Sequence", "list"} == {"str"}
     return False
+
+
+def data_names(data: Mapping[str, Any]) -> dict[str, str]:
+    """What to call the dataset and the split of a config's section `data`."""
+    dataset = data["dataset"]
+    default_split = SOURCES[dataset].default_split if dataset in SOURCES else None
+    if data.get("coverage"):
+        split = f"{data['coverage']:.0%} of the cells, drawn for each seed; the first seed's is shown"
+    elif data["split"]:
+        split = Path(data["split"]).name
+    elif hold_out := data["hold_out"]:
+        cells = [hold_out] if isinstance(hold_out, str) else hold_out
+        split = f"without {listing(cells, 3)}"
+    else:
+        split = default_split or "the dataset's own"
+    if dataset in ("folder", "arrays"):
+        dataset = f"{dataset} {Path(data['root']).name}"
+    return {"dataset": dataset, "split": split}

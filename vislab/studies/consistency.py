@@ -8,9 +8,16 @@ from typing import Any
 from vislab.errors import require
 from vislab.io.digests import fingerprint
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.identity import STEPS, Identity, differences, explain, is_under, unseeded
+from vislab.runs.store.identity import (
+    PHASES,
+    STEPS,
+    Identity,
+    differences,
+    explain,
+    identity_in_study,
+    is_under,
+)
 
-PHASES = "training.phases"
 LENGTH = (STEPS, PHASES)
 DATA = ("data.fingerprint", "data.split")
 JUDGES = ("judge", "model.evaluation.judge", "model.evaluation.judge_steps")
@@ -58,13 +65,9 @@ def stored_run(arm: str, seed: int, folder: RunFolder) -> StoredRun:
         provenance["seed"] == seed,
         f"{folder.path} holds a run of seed {provenance['seed']}. Rename the folder, or remove it.",
     )
-    identity = unseeded(folder.identity())
-    finished = folder.finished
-    if finished or folder.checkpoint.exists():  # until then, it would take new judges
-        judges = provenance.get("fingerprints", {}).get("judges", {})
-        identity |= {f"judge.{name}": value for name, value in judges.items()}
-    if phases := folder.phases():
-        identity[PHASES] = phases
+    identity, finished = identity_in_study(provenance), folder.finished
+    if not (finished or folder.checkpoint.exists()):  # until it trains, it would take new code and judges
+        identity = without(identity, "code", "judge")
     return StoredRun(arm, seed, identity, folder, finished)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from vislab.config.arguments import keys_set_by
 from vislab.config.presets import CONFIGS
-from vislab.datasets.registry import Data
+from vislab.datasets.registry import Data, data_names
 from vislab.errors import VislabError, require
 from vislab.io.digests import fingerprint
 from vislab.metrics.judges.store import judges_key
@@ -19,7 +19,6 @@ from vislab.studies import probing
 from vislab.studies.consistency import DATA, NEW_FOLDER, arm_identity, only, without
 from vislab.studies.lengthening import length_of
 from vislab.studies.plan import Plan, Run, run_name
-from vislab.studies.report.benchmarks import data_names
 from vislab.studies.report.figures import explanations, reconstructions
 from vislab.studies.spec import Study
 from vislab.studies.workers.pool import Stage

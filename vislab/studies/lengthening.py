@@ -9,8 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from vislab.errors import listing, require
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.identity import STEPS, Identity, Phase, length_matters
-from vislab.studies.consistency import PHASES, StoredRun, by_arm
+from vislab.runs.store.identity import PHASES, STEPS, Identity, Phase, length_matters
+from vislab.studies.consistency import StoredRun, by_arm
 
 RETRAIN = "Remove that run's folder, and it is trained again like the others."
 

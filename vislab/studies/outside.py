@@ -22,7 +22,13 @@ from vislab.metrics.scorer import Scores
 from vislab.metrics.scores import classes_of
 from vislab.progress import note
 from vislab.runs.store.folder import RUN_FORMAT, RunFolder
-from vislab.runs.store.identity import IDENTITY_VERSION, differences, explain, flatten, unseeded
+from vislab.runs.store.identity import (
+    IDENTITY_VERSION,
+    differences,
+    explain,
+    flatten,
+    identity_in_study,
+)
 from vislab.runtime import save_tensors
 from vislab.splits import FactorSpace, Split
 from vislab.studies.consistency import OUTSIDE, StoredRun, require_alike, require_comparable
@@ -83,7 +89,9 @@ def add_results(
         runs = stored_runs(study)
         folder = RunFolder(study / "runs" / arm / f"seed{seed}")
         peers = _peers(study, arm, provenance, history[max(history)].ruler.split, runs)
+        added = StoredRun(arm, seed, identity_in_study(provenance), folder)
         _require_fits(arm, folder, provenance, about, runs)
+        require_alike([*(run for run in runs if run.arm == arm), added])
         _require_same_gallery(study, history[max(history)].ruler, peers)
         if not any(run.arm == arm for run in runs):
             _forget_claims(arm, about)
@@ -95,7 +103,7 @@ def add_results(
             elif [first, relation, second] not in about["outside_claims"]:
                 about["outside_claims"].append([first, relation, second])
         about["arms"] = list(dict.fromkeys([*about["arms"], arm]))
-        identities = require_averageable([*runs, _stored_run(arm, folder, provenance)], {})
+        identities = require_averageable([*runs, added], {})
         require_comparable(identities, about.get("sources", {}), about["compare"] + about["outside_claims"])
         write_json(study / "study.json", about)
         _write_run(folder, history, provenance)
@@ -165,8 +173,9 @@ def _provenance(
 def _description(study: Path) -> dict[str, Any]:
     if not (study / "study.json").exists():
         note(f"Starting a new study in {study}.")
-        about = {"format_version": STUDY_FORMAT, "name": study.resolve().name, "description": ""}
-        return about | {"arms": [], "compare": [], "warnings": [], "caveats": {}, "outside_claims": []}
+        versions = {"format_version": STUDY_FORMAT, "identity_version": IDENTITY_VERSION}
+        about = versions | {"name": study.resolve().name, "description": "", "arms": [], "compare": []}
+        return about | {"warnings": [], "caveats": {}, "outside_claims": []}
     about = read_description(study)
     require("task" not in about, f"{study} is not a study of image generators.")
     require(not about.get("lengthening"), f"{study} is being lengthened. Let that end first.")
@@ -176,7 +185,7 @@ def _description(study: Path) -> dict[str, Any]:
 def _require_fits(
     arm: str, folder: RunFolder, provenance: Provenance, about: dict[str, Any], runs: Sequence[StoredRun]
 ) -> None:
-    """Refuse a name that is taken, other results for a stored seed, and a seed unlike the arm's others."""
+    """Refuse a name that is taken, other results for a stored seed, and the samples of another seed."""
     own = [run for run in runs if run.arm == arm]
     is_new = arm.lower() not in map(str.lower, about["arms"])
     is_outside = arm in about["arms"] and all(run.is_outside for run in own)
@@ -186,7 +195,6 @@ def _require_fits(
         not folder.finished or folder.provenance()["scores"] == provenance["scores"],
         f"{folder.path} holds other results. Use another seed or name, or remove that folder.",
     )
-    require_alike([*own, _stored_run(arm, folder, provenance)])
     signature = set(provenance["signature"])
     for run in own:
         if run.folder and run.seed != provenance["seed"]:
@@ -196,11 +204,6 @@ def _require_fits(
                 f"These samples are those of {run.name}. A seed is a model that was trained anew, so "
                 "give each its own samples.",
             )
-
-
-def _stored_run(arm: str, folder: RunFolder, provenance: Provenance) -> StoredRun:
-    judges = {f"judge.{name}": value for name, value in provenance["fingerprints"]["judges"].items()}
-    return StoredRun(arm, provenance["seed"], unseeded(provenance["settings"]) | judges, folder)
 
 
 def _split_at(seed: int, peer: Provenance, space: FactorSpace) -> str:

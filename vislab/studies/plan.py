@@ -20,6 +20,7 @@ from vislab.runs.job import Job
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import (
     IDENTITY_VERSION,
+    PHASES,
     STEPS,
     Identity,
     differences,
@@ -31,7 +32,6 @@ from vislab.studies import lengthening, probing
 from vislab.studies.consistency import (
     LENGTH,
     NEW_FOLDER,
-    PHASES,
     arm_identity,
     by_arm,
     only,

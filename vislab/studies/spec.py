@@ -17,9 +17,6 @@ from vislab.config.specs import Config
 from vislab.errors import VislabError, listing, one_line, require, require_known
 from vislab.io.yaml_files import inline, read_yaml, typed
 from vislab.limits import check_limit
-from vislab.runs.store.identity import STEPS
-from vislab.runs.store.migrate import task_of
-from vislab.studies.consistency import StoredRun, by_arm
 from vislab.studies.grid import Grid, arms_by_entry, chosen_arms, parse_seeds
 from vislab.studies.probing import Entries, make_probe
 from vislab.studies.results import read_description, stored_runs
@@ -83,18 +80,15 @@ def study_from(content: Mapping[str, Any], name: str) -> Study:
 
 
 def stored_study(folder: Path) -> Study:
-    """Read the study that a folder holds. What its `study.json` does not say is taken from the runs."""
+    """Read the study that a folder holds."""
     about, stored = read_description(folder), stored_runs(folder)
     outside = {run.arm for run in stored if run.is_outside}
-    stored = [run for run in stored if run.arm not in outside]
-    runs = [run for run in stored if run.folder and (run.folder / "config.yaml").exists()]
-
-    configs = {arm: _config_of(own, about) for arm, own in by_arm(runs).items()} | about.get("configs", {})
+    configs = about.get("configs", {})
     advice = "Name the study's file, and this folder as --out."
     require(configs, f"{folder} keeps the settings of no arm. {advice}")
     task = None
     if "task" in about:
-        path = about["task"].get("class_path") or task_of(runs[0].identity)
+        path = about["task"]["class_path"]
         require(path, f"{folder} does not name its task. {advice}")
         task = import_class(str(path), Task, trust=True)
 
@@ -107,25 +101,15 @@ def stored_study(folder: Path) -> Study:
         name=about["name"],
         description=about.get("description", ""),
         arms={arm: arguments(configs[arm]) for arm in names if arm in configs},
-        seeds=sorted({*about.get("seeds", ()), *(run.seed for run in stored)}),
+        seeds=sorted({*about.get("seeds", ()), *(run.seed for run in stored if run.arm not in outside)}),
         compare=[tuple(claim) for claim in about["compare"] if claim not in about.get("outside_claims", ())],
         probes={name: _with_code(entry) for name, entry in about.get("probes", {}).items()},
         task=task,
         grid=about.get("grid", {}),
-        explain=about.get("explain", any(run.folder and run.folder.explanation.exists() for run in runs)),
+        explain=about.get("explain", False),
         grid_claims=about.get("grid_claims", []),
         lost=[arm for arm in names if arm not in configs],
     )
-
-
-def _config_of(runs: list[StoredRun], about: Mapping[str, Any]) -> Config:
-    """Return the config of an arm's longest run, at the length to which the arm is being lengthened."""
-    longest = max(runs, key=lambda run: run.steps)
-    assert longest.folder is not None
-    config = longest.folder.config()
-    if STEPS in longest.identity:
-        config["trainer"]["max_steps"] = about.get("lengthening", {}).get(longest.arm, longest.steps)
-    return config
 
 
 def _study(path: Path, content: Mapping[str, Any]) -> Study:

@@ -20,6 +20,7 @@ Phase = dict[str, Any]
 IDENTITY_VERSION = 3
 """Stored beside a run's settings. `migrate.py` reads the earlier versions."""
 STEPS = "trainer.max_steps"
+PHASES = "training.phases"
 SEEDED = ("seed_everything", "init_from.weights", "tokenizer.weights")
 
 
@@ -206,6 +207,13 @@ def stored_tokenizer(name: str, settings: Identity) -> Config:
         elif is_under(own_key, "trainer", "validation") and settings[key] is not None:
             stored[f"trainer.{own_key.partition('.')[2]}"] = settings[key]
     return stored
+
+
+def identity_in_study(provenance: Mapping[str, Any]) -> Identity:
+    """Return what the runs of one arm must share: all settings but the seed, their judges and phases."""
+    judges = provenance.get("fingerprints", {}).get("judges", {})
+    identity = unseeded(provenance["settings"]) | {f"judge.{name}": value for name, value in judges.items()}
+    return identity | {PHASES: provenance["phases"]} if provenance.get("phases") else identity
 
 
 def differences(stored: Mapping[str, Any], requested: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:

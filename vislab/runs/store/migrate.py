@@ -8,17 +8,21 @@ The table of those values is in `vislab/config/old_values.py`. What a record lac
    and it has no `phases`.
 2. Its settings leave some keys out at their defaults. Its config only names the tokenizer's config.
 
-In both, a `sampling.eta` of null means 0.
+In both, a `sampling.eta` of null means 0, and a `study.json` leaves its arms' configs to their runs.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from vislab.config.classes import import_class
 from vislab.config.old_values import OLD_VALUES, completed, with_old_values
 from vislab.config.specs import Config
-from vislab.errors import require
+from vislab.datasets.registry import data_names
+from vislab.errors import VislabError, require
 from vislab.faults import Fault
+from vislab.io.json_files import read_json
 from vislab.io.yaml_files import read_yaml
 from vislab.runs.store.identity import (
     IDENTITY_VERSION,
@@ -27,12 +31,14 @@ from vislab.runs.store.identity import (
     Phase,
     config_settings,
     flatten,
+    identity_in_study,
     is_under,
     length_matters,
     stored_tokenizer,
 )
 from vislab.runtime import load_tensors
 from vislab.splits import load_split
+from vislab.tokenizers import Tokenizer
 
 Record = dict[str, Any]
 """What a `provenance.json`, a checkpoint or a `study.json` holds."""
@@ -50,6 +56,7 @@ TASKS = {
 ONLY_IN_CONFIG = ("trainer", "validation", "model.class_path", "model.dict_kwargs")
 OWN_DATASET = ("data.dataset", "data.options")
 ETA = "model.sampling.eta"
+TOKENIZER_CLASS = "tokenizer.model.tokenizer.class_path"
 COPIES_TRAINED = "Images of held-out cells that are also in a seen cell"
 FAULTS_IN_WORDS = {
     "Its weights come from a run that saw these held-out cells": Fault.LEAK,
@@ -80,7 +87,15 @@ def current_provenance(provenance: Record, run: Path) -> Record:
     record = _record(provenance, config, run / "checkpoints", provenance["settings"].get(STEPS, 0))
     warnings = provenance.get("warnings", [])
     copies = {"trained_on_copies": True} if any(COPIES_TRAINED in text for text in warnings) else {}
-    return {"faults": _faults(warnings)} | copies | record
+    return {"faults": _faults(warnings)} | copies | _builds_in(record["settings"]) | record
+
+
+def _builds_in(settings: Identity) -> Record:
+    """What a specialised tokenizer of vislab's builds in. A user's class is not imported."""
+    with suppress(VislabError):
+        kind = import_class(settings.get(TOKENIZER_CLASS, ""), Tokenizer, trust=False)
+        return {"tokenizer_builds_in": kind.builds_in} if kind.builds_in else {}
+    return {}
 
 
 def _faults(warnings: list[str]) -> list[Fault]:
@@ -114,7 +129,7 @@ def load_checkpoint(path: Path) -> Record:
 
 def current_study(about: Record, study: Path) -> Record:
     if not is_current(about, study / "study.json"):
-        about = _with_faults_and_old_values(about)
+        about = _with_tokenizer_facts(_completed_from_runs(_with_faults_and_old_values(about), study))
     return about if "caveats" in about else about | _caveats_apart(about)
 
 
@@ -144,9 +159,42 @@ def _with_faults_and_old_values(about: Record) -> Record:
     return about | {"identity_version": IDENTITY_VERSION}
 
 
-def task_of(settings: Identity) -> str | None:
-    """The class of a task's run."""
-    return settings.get("task.class_path") or _own_task(settings)
+def _completed_from_runs(about: Record, study: Path) -> Record:
+    """Add what only the study's runs said of their arms. Of an arm's runs, the longest counts."""
+    files = sorted(study.glob("runs/*/seed*/provenance.json"))
+    stored = {file.parent: read_json(file, 1, "seed", "settings") for file in files}
+    found: dict[str, Record] = {"settings": {}, "tokenizers": {}, "configs": {}, "datasets": {}}
+    task = None
+    for run in sorted(stored, key=lambda run: stored[run]["settings"].get(STEPS, 0)):
+        arm, provenance = run.parent.name, current_provenance(stored[run], run)
+        settings = provenance["settings"]
+        task = settings.get("task.class_path") or _own_task(settings) or task
+        if (run / "result.json").exists():  # without judges, as this run's need not be those of every row
+            found["settings"][arm] = identity_in_study(provenance | {"fingerprints": {}})
+        if "tokenizer_saw_held_out" in provenance:
+            found["tokenizers"][arm] = {"tokenizer_saw_held_out": provenance["tokenizer_saw_held_out"]}
+        if (run / "config.yaml").exists():
+            config = found["configs"][arm] = current_config(read_yaml(run / "config.yaml"), stored[run], run)
+            if STEPS in settings:
+                config["trainer"]["max_steps"] = about.get("lengthening", {}).get(arm, settings[STEPS])
+                found["datasets"][arm] = data_names(config["data"])
+    about = about | {key: by_arm | about.get(key, {}) for key, by_arm in found.items()}
+    if "task" in about:
+        about["task"] = {"class_path": task, "judged": ["accuracy"]} | about["task"]
+    return {"explain": any((run / "explain").exists() for run in stored)} | about
+
+
+def _with_tokenizer_facts(about: Record) -> Record:
+    """An arm's settings stand in for what its runs did not record, or if those are gone."""
+    facts = {}
+    for arm, settings in about["settings"].items():
+        if TOKENIZER_CLASS in settings:
+            is_trained = settings.get(f"tokenizer.{STEPS}")
+            same_data = settings.get("tokenizer.data.fingerprint") == settings.get("data.fingerprint")
+            other_split = settings.get("tokenizer.data.split") != settings.get("data.split")
+            saw = {"tokenizer_saw_held_out": other_split if is_trained and same_data else None}
+            facts[arm] = saw | _builds_in(settings) | about["tokenizers"].get(arm, {})
+    return about | {"tokenizers": facts}
 
 
 def _own_task(settings: Mapping[str, Any]) -> str | None:

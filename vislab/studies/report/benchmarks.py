@@ -1,15 +1,13 @@
 """What a study's arms were measured on: datasets, splits and judges."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from vislab.datasets.registry import SOURCES
-from vislab.errors import VislabError, listing
+from vislab.errors import VislabError
 from vislab.io.digests import fingerprint
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.splits.space import as_number
@@ -35,24 +33,6 @@ class Benchmark:
         return self.fingerprints["split"] or (self.split.fingerprint if self.split else None)
 
 
-def data_names(data: Mapping[str, Any]) -> dict[str, str]:
-    """What to call the dataset and the split of a config's section `data`."""
-    dataset = data["dataset"]
-    default_split = SOURCES[dataset].default_split if dataset in SOURCES else None
-    if data.get("coverage"):
-        split = f"{data['coverage']:.0%} of the cells, drawn for each seed; the first seed's is shown"
-    elif data["split"]:
-        split = Path(data["split"]).name
-    elif hold_out := data["hold_out"]:
-        cells = [hold_out] if isinstance(hold_out, str) else hold_out
-        split = f"without {listing(cells, 3)}"
-    else:
-        split = default_split or "the dataset's own"
-    if dataset in ("folder", "arrays"):
-        dataset = f"{dataset} {Path(data['root']).name}"
-    return {"dataset": dataset, "split": split}
-
-
 def benchmarks(shown: ShownResults) -> list[Benchmark]:
     """One for each set of fingerprints. Most studies have only one."""
     stored_names = shown.by_arm("datasets")
@@ -65,7 +45,7 @@ def benchmarks(shown: ShownResults) -> list[Benchmark]:
         benchmark.arms.append(arm)
         benchmark.names = names.setdefault((benchmark.fingerprints["data"], benchmark.split_key), {})
         if "split" not in benchmark.names:
-            benchmark.names.update(stored_names.get(arm) or _names_in_run(shown, arm))
+            benchmark.names.update(stored_names.get(arm) or _outside_names(shown, arm))
     return list(found.values())
 
 
@@ -83,19 +63,14 @@ def distinct_splits(measured_on: Sequence[Benchmark]) -> dict[str, tuple[Split, 
 def _fingerprints(shown: ShownResults, arm: str) -> dict[str, Any]:
     if arm in shown.first_runs:
         return shown.first_runs[arm].provenance()["fingerprints"]
-    settings = shown.by_arm("settings").get(arm, {})
+    settings = shown.settings.get(arm, {})
     judges = {key.removeprefix("judge."): settings[key] for key in settings if key.startswith("judge.")}
     return {"data": settings.get("data.fingerprint"), "split": settings.get("data.split"), "judges": judges}
 
 
-def _names_in_run(shown: ShownResults, arm: str) -> dict[str, str]:
-    """Where `study.json` has none. An outside arm has no config, and no name for its split."""
-    if arm not in shown.first_runs:
-        return {}
-    folder = shown.first_runs[arm]
-    if (folder / "config.yaml").exists():
-        return data_names(folder.config()["data"])
-    dataset = folder.provenance().get("dataset")
+def _outside_names(shown: ShownResults, arm: str) -> dict[str, str]:
+    """An outside arm has no config, and so no name for its split."""
+    dataset = shown.first_runs[arm].provenance().get("dataset") if arm in shown.first_runs else None
     return {"dataset": dataset} if dataset else {}
 
 

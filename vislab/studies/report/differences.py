@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from vislab.io.yaml_files import inline
-from vislab.runs.store.identity import STEPS, Identity, differences, is_under
-from vislab.studies.consistency import OUTSIDE, PHASES, only
+from vislab.runs.store.identity import PHASES, STEPS, Identity, differences, is_under
+from vislab.studies.consistency import OUTSIDE, only
 
 TRAINING = (
     *("model.optimizer", "trainer.gradient_clip_val", "trainer.gradient_clip_algorithm"),

@@ -7,19 +7,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from vislab.config.classes import import_class
-from vislab.errors import VislabError, listing, require, require_known
+from vislab.errors import listing, require, require_known
 from vislab.faults import Fault
 from vislab.metrics.scores import CORE, PIXEL_PROBE
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.identity import Identity, unseeded
+from vislab.runs.store.identity import STEPS, Identity
 from vislab.studies.grid import Grid, chosen_arms, point_name, swept_keys
 from vislab.studies.report import differences
 from vislab.studies.report.claims import Claim, Verdict, judge_claim, judge_task_claim
 from vislab.studies.report.doubts import Doubt, doubts, task_doubts
-from vislab.studies.results import read_description, read_whole, run_folders
+from vislab.studies.results import TOKENIZER_FACTS, read_description, read_whole, run_folders
 from vislab.studies.statistics import FAULTS, Estimate, by_level, per_seed, seeds_repeat, values
-from vislab.tokenizers import Tokenizer
 
 
 class TokenizerFacts(NamedTuple):
@@ -53,6 +51,7 @@ class ShownResults:
         if faults := self._faults():
             self.seeds[FAULTS] = self.seeds.arm.map(faults)
         self.grid: Grid = self.by_arm("grid")
+        self.settings: dict[str, Identity] = self.by_arm("settings")
 
     def _labels(self, arms: list[str]) -> dict[str, str]:
         """The label of an entry of `arms` also begins those of the arms that a grid makes of it."""
@@ -119,17 +118,13 @@ class ShownResults:
         return found
 
     @cached_property
-    def settings(self) -> dict[str, Identity]:
-        """The identity of each arm for which the study or a run has one."""
-        of_runs = {arm: unseeded(folder.identity()) for arm, folder in self.first_runs.items()}
-        return of_runs | self.by_arm("settings")
-
-    @cached_property
     def tokenizers(self) -> dict[str, TokenizerFacts]:
         """Of each arm that is known to have one."""
-        recorded = self.by_arm("tokenizers") | {arm: run.provenance() for arm, run in self.first_runs.items()}
-        facts = {arm: _tokenizer_facts(recorded.get(arm, {}), keys) for arm, keys in self.settings.items()}
-        return {arm: facts[arm] for arm in self.arms if arm in facts and facts[arm].name}
+        facts = {}
+        for arm, recorded in self.by_arm("tokenizers").items():
+            if path := self.settings.get(arm, {}).get("tokenizer.model.tokenizer.class_path"):
+                facts[arm] = TokenizerFacts(path.rpartition(".")[2], *map(recorded.get, TOKENIZER_FACTS))
+        return facts
 
     @cached_property
     def saw_held_out(self) -> list[str]:
@@ -150,7 +145,7 @@ class ShownResults:
         return next(matching, ", ".join(arms))
 
     def by_arm(self, key: str) -> dict[str, Any]:
-        """An entry of `study.json` that holds something for each arm. Older studies lack some."""
+        """An entry of `study.json` that holds something for some of the arms."""
         stored = self.about.get(key, {})
         return {label: stored[arm] for label, arm in self.names.items() if arm in stored}
 
@@ -180,7 +175,7 @@ class ShownResults:
     def judged(self) -> Sequence[str]:
         """The metrics on which claims are judged. The first is the headline."""
         if self.task:
-            return self.task.get("judged", ["accuracy"])
+            return self.task["judged"]
         return [*CORE, PIXEL_PROBE] if PIXEL_PROBE in self.seeds else CORE
 
     def estimates(self, arm: str, metric: str, levels: Iterable[int] | None = None) -> list[Estimate]:
@@ -221,14 +216,12 @@ class ShownResults:
     @cached_property
     def outside(self) -> list[str]:
         """The arms whose samples come from a model that vislab did not train."""
-        untrained = {arm for arm, keys in self.by_arm("settings").items() if "trainer.max_steps" not in keys}
-        marked = {arm for arm, folder in self.first_runs.items() if "outside" in folder.provenance()}
-        return [arm for arm in self.arms if arm in untrained | marked]
+        return [arm for arm, keys in self.settings.items() if STEPS not in keys]
 
     @cached_property
     def redrawn(self) -> list[str]:
         """The arms in which each seed has a split of its own."""
-        return [arm for arm, keys in self.by_arm("settings").items() if keys.get("data.coverage")]
+        return [arm for arm, keys in self.settings.items() if keys.get("data.coverage")]
 
     def caveats(self, arm: str) -> list[str]:
         """Return what the arm's runs said of themselves, and the warnings about an outside arm's samples."""
@@ -240,25 +233,3 @@ class ShownResults:
 
 def level_name(level: int) -> str:
     return f"Level {level}" if level else "Seen"
-
-
-def _tokenizer_facts(recorded: Mapping[str, Any], settings: Identity) -> TokenizerFacts:
-    """The arm's settings stand in for what its runs have not recorded."""
-    class_path = settings.get("tokenizer.model.tokenizer.class_path", "")
-    saw_held_out = recorded.get("tokenizer_saw_held_out", _saw_held_out(settings))
-    builds_in = recorded.get("tokenizer_builds_in") or _builds_in(class_path)
-    return TokenizerFacts(class_path.rpartition(".")[2], saw_held_out, builds_in)
-
-
-def _saw_held_out(settings: Identity) -> bool | None:
-    is_trained = settings.get("tokenizer.trainer.max_steps")
-    if not is_trained or settings.get("tokenizer.data.fingerprint") != settings.get("data.fingerprint"):
-        return None
-    return settings.get("tokenizer.data.split") != settings.get("data.split")
-
-
-def _builds_in(class_path: str) -> str | None:
-    try:
-        return getattr(import_class(class_path, Tokenizer, trust=False), "builds_in", None)
-    except VislabError:  # a user's class, whose code a report does not run
-        return None

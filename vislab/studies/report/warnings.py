@@ -71,7 +71,7 @@ def about_generators(shown: ShownResults) -> Iterator[Remark]:
             "trained with other cells left out."
         )
         yield Remark(None, "Some ceilings are estimated.", text)
-    for text in [*shown.about["warnings"], *lengthening.warnings(shown.by_arm("settings"))]:
+    for text in [*shown.about["warnings"], *lengthening.warnings(shown.settings)]:
         yield Remark(None, SEE_REPORT, text)
     for arm in shown.arms:
         for text in shown.caveats(arm):

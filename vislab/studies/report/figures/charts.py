@@ -127,8 +127,9 @@ def over_training(shown: ShownResults, metric: str, size: Size) -> Figure:
 
 def loss(shown: ShownResults, losses: pd.DataFrame, size: Size) -> Figure:
     """A panel for each objective and each part of its loss, since their scales differ."""
-    settings = shown.by_arm("settings")
-    objectives = {arm: settings.get(arm, {}).get("model.objective.class_path", "") for arm in shown.arms}
+    objectives = {
+        arm: shown.settings.get(arm, {}).get("model.objective.class_path", "") for arm in shown.arms
+    }
     parts = losses.metric.replace("loss", "")  # the whole loss comes first
     groups = losses.groupby([losses.arm.map(objectives), parts])
     styles = {arm: style for arm, style in _styles(shown.arms).items() if (losses.arm == arm).any()}
