@@ -54,6 +54,8 @@ def _first_token_among(choices: Sequence[Ids | None], prompt_length: int) -> tra
 
 @dataclass(eq=False)
 class LanguageModel:
+    """A causal model of transformers with its tokenizer. Error messages call it by its `name`."""
+
     model: Any
     tokenizer: Any
     name: str = "the model"

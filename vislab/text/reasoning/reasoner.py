@@ -22,6 +22,8 @@ SETTINGS, REASONER_FORMAT = "reasoner.json", 1
 
 @dataclass
 class Reasoner:
+    """A language model that answers at once, after written steps, or after continuous thoughts (COCONUT)."""
+
     lm: LanguageModel
     thoughts: int = 0
     """The number of continuous thoughts between a prompt and the generated text."""
@@ -115,5 +117,6 @@ class Reasoner:
 
     @classmethod
     def load(cls, folder: Path) -> "Reasoner":
+        """Read a folder that `save` or `vislab text teach` wrote."""
         thoughts = read_json(folder / SETTINGS, REASONER_FORMAT, "thoughts")["thoughts"]
         return cls(LanguageModel.load(folder), thoughts)
