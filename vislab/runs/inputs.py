@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vislab.datasets.inspect.sheets import save_sheet
 from vislab.datasets.registry import Data
+from vislab.datasets.source import Rows
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
@@ -83,3 +85,13 @@ def gallery(
 
     key = _key(tokenizer, spec, data, data.split.fingerprint, encoder.record, per_cell)
     return Gallery.load(cached("galleries", key, build) / "gallery.pt")
+
+
+def save_reconstructions(path: Path, tokenizer: Tokenizer, data: Data, rows: Rows) -> None:
+    """Draw a sheet in which each of these images is followed by its reconstruction."""
+    pairs = [
+        torch.stack([images, tokenizer.reconstruct(images).cpu()], dim=1)
+        for images, _ in source_batches(data.source, rows, "Reconstructing")
+    ]
+    cells = data.source.table.cells[rows].repeat(2).tolist()
+    save_sheet(path, data.split, torch.cat(pairs).flatten(0, 1), cells, group=2)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import torch
 from filelock import FileLock
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
@@ -19,9 +18,10 @@ from vislab.faults import Fault
 from vislab.io.files import atomic, write_text
 from vislab.io.json_files import write_json
 from vislab.metrics.sample_checks import sample_faults, without_empty_scenes
-from vislab.metrics.scores import classes_of, source_batches
+from vislab.metrics.scores import classes_of
 from vislab.progress import note
 from vislab.runs import continuation
+from vislab.runs.inputs import save_reconstructions
 from vislab.runs.store.folder import RunFolder, environment
 from vislab.runtime import load_tensors, save_tensors
 from vislab.tokenizers.store import save_tokenizer, unscaled_fingerprint
@@ -101,15 +101,9 @@ class TokenizerFiles(RunFiles):
         return [{"step": step, **measured} for step, measured in self.module.history.items()]
 
     def predict(self) -> None:
-        """Draw a sheet in which each test image is followed by its reconstruction."""
         data, tokenizer = self.module.job.data, self.module.tokenizer.eval()
         rows = data.source.table.first_per_cell(data.rows("test"), SHEET_COLUMNS // 2)[: SHEET_ROWS * 6]
-        pairs = [
-            torch.stack([images, tokenizer.reconstruct(images).cpu()], dim=1)
-            for images, _ in source_batches(data.source, rows, "Reconstructing")
-        ]
-        sheet, cells = torch.cat(pairs).flatten(0, 1), data.source.table.cells[rows].repeat(2).tolist()
-        save_sheet(self.folder / "reconstructions.png", data.split, sheet, cells, group=2)
+        save_reconstructions(self.folder / "reconstructions.png", tokenizer, data, rows)
 
     def finish(self) -> None:
         module = self.module

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from vislab.datasets.inspect.sheets import SHEET_COLUMNS, save_sheet, shown_cells
+from vislab.datasets.inspect.sheets import SHEET_COLUMNS, shown_cells
 from vislab.datasets.registry import Data
 from vislab.errors import VislabError
 from vislab.io.digests import fingerprint
-from vislab.metrics.scores import source_batches
 from vislab.progress import note
+from vislab.runs.inputs import save_reconstructions
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import Identity, unseeded
 from vislab.runs.store.lineage import TrainingData
@@ -40,12 +39,7 @@ def draw(path: Path, tokenizer: Tokenizer, data: Data) -> None:
     table = data.source.table
     rows = table.some_per_cell("test" if len(data.rows("test")) else "all", SHEET_COLUMNS // 2)
     rows = rows[np.isin(table.cells[rows], shown_cells(data.split, table.cells[rows]))]
-    pairs = [
-        torch.stack([images, tokenizer.reconstruct(images).cpu()], dim=1)
-        for images, _ in source_batches(data.source, rows, "Reconstructing")
-    ]
-    cells = table.cells[rows].repeat(2).tolist()
-    save_sheet(path, data.split, torch.cat(pairs).flatten(0, 1), cells, group=2)
+    save_reconstructions(path, tokenizer, data, rows)
 
 
 def sections(shown: ShownResults, trust: bool) -> list[Section]:
