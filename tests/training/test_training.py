@@ -291,3 +291,8 @@ def test_jepas_own_teacher_follows_its_decay_and_survives_a_break(tmp_path):
     assert not torch.equal(weights(whole, "generator"), weights(shared, "generator"))
     call("fit", "--ckpt_path", short / "checkpoints" / "last.ckpt", "--trainer.max_steps=6")
     assert_same_training(short, whole)
+
+
+def test_going_on_without_a_time_limit_asks_for_no_timer(tmp_path, recwarn):
+    fit(fit(tmp_path, "--trainer.max_time=00:00:00:00"))
+    assert not [warning for warning in recwarn if "callbacks" in str(warning.message)]

@@ -25,6 +25,7 @@ PRECISIONS = ("32-true", "bf16-mixed", "16-mixed")
 LIGHTNING_LOGGERS = ("lightning.pytorch", "lightning.fabric", "lightning.pytorch.utilities.rank_zero")
 SILENCED = (
     ".*resuming from a checkpoint that ended",
+    ".*callbacks used to create the checkpoint",  # RunWriter drops their states, but only after this warning
     ".*module.* in eval mode at the start of training",
     ".*configure_optimizers. returned .None",
     "predict returned None",
