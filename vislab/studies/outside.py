@@ -89,9 +89,7 @@ def add_results(
         runs = stored_runs(study)
         folder = RunFolder(study / "runs" / arm / f"seed{seed}")
         peers = _peers(study, arm, provenance, history[max(history)].ruler.split, runs)
-        added = StoredRun(arm, seed, identity_in_study(provenance), folder)
         _require_fits(arm, folder, provenance, about, runs)
-        require_alike([*(run for run in runs if run.arm == arm), added])
         _require_same_gallery(study, history[max(history)].ruler, peers)
         if not any(run.arm == arm for run in runs):
             _forget_claims(arm, about)
@@ -103,6 +101,7 @@ def add_results(
             elif [first, relation, second] not in about["outside_claims"]:
                 about["outside_claims"].append([first, relation, second])
         about["arms"] = list(dict.fromkeys([*about["arms"], arm]))
+        added = StoredRun(arm, seed, identity_in_study(provenance), folder)
         identities = require_averageable([*runs, added], {})
         require_comparable(identities, about.get("sources", {}), about["compare"] + about["outside_claims"])
         write_json(study / "study.json", about)
@@ -185,7 +184,7 @@ def _description(study: Path) -> dict[str, Any]:
 def _require_fits(
     arm: str, folder: RunFolder, provenance: Provenance, about: dict[str, Any], runs: Sequence[StoredRun]
 ) -> None:
-    """Refuse a name that is taken, other results for a stored seed, and the samples of another seed."""
+    """Refuse a name that is taken, other results for a stored seed, and a seed unlike the arm's others."""
     own = [run for run in runs if run.arm == arm]
     is_new = arm.lower() not in map(str.lower, about["arms"])
     is_outside = arm in about["arms"] and all(run.is_outside for run in own)
@@ -195,6 +194,7 @@ def _require_fits(
         not folder.finished or folder.provenance()["scores"] == provenance["scores"],
         f"{folder.path} holds other results. Use another seed or name, or remove that folder.",
     )
+    require_alike([*own, StoredRun(arm, provenance["seed"], identity_in_study(provenance), folder)])
     signature = set(provenance["signature"])
     for run in own:
         if run.folder and run.seed != provenance["seed"]:
