@@ -96,6 +96,18 @@ def drawn_marks(monkeypatch):
     return marks
 
 
+@pytest.fixture
+def in_process(monkeypatch):
+    """Run a study's stages one after another in this process, which spares the start of a worker."""
+
+    def run_local(stages, **_):
+        for stage in stages:
+            stage.work()
+        return []
+
+    monkeypatch.setattr("vislab.studies.workers.pool.run_local", run_local)
+
+
 def fit(out, *extra, model="dit"):
     call("fit", "--config", model, *TINY_FLAGS, "--out", out, *extra)
     return out

@@ -226,6 +226,7 @@ def test_a_local_token_depends_on_its_own_patch_alone():
     assert changed[16:32, 32:48].sum() == changed.sum() > 0
 
 
+@pytest.mark.slow
 def test_the_study_trains_once_and_asks_for_each_object_as_a_term(tmp_path, vislab, refused):
     study, out = tmp_path / "scenes.yaml", tmp_path / "out"
     arms = {"empty": {"model.sampling.compose": "empty"}, "null": {"model.sampling.compose": "unconditional"}}

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -175,8 +176,13 @@ def test_a_run_needs_no_network_and_an_encoder_says_that_it_does(tmp_path, train
     assert "nor found on the hub" in refused("probe", "retrieval", tmp_path / "run", "--encoder", "no/model")
 
 
-def test_two_studies_share_a_cache_and_awkward_names_and_paths_stay_text(tmp_path):
-    home, names, values = tmp_path / "mes données é", ["<b>&", "../x"], ["=1+1", "a,b"]
+NAMES, VALUES = ["<b>&", "../x"], ["=1+1", "a,b"]
+
+
+@pytest.fixture
+def awkward_study(tmp_path, monkeypatch):
+    """The words of a command, to be run in a folder whose images have awkward names and labels."""
+    home, names, values = tmp_path / "mes données é", NAMES, VALUES
     (home / "images").mkdir(parents=True)
     rows = [
         {"file_name": f"{at} é.png", names[0]: values[at % 2], names[1]: values[at // 2 % 2]}
@@ -199,26 +205,32 @@ def test_two_studies_share_a_cache_and_awkward_names_and_paths_stay_text(tmp_pat
         "--seeds",
         0,
     ]
-    flags += ["--workers", 1, "--set", *TINY_SETTINGS[1:]]
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("VISLAB_CACHE", str(home / "a cache"))
+    return ["study", "folder", *flags, "--workers", 1, "--set", *TINY_SETTINGS[1:]]
 
+
+@pytest.mark.slow
+def test_two_studies_share_a_cache(awkward_study):
     def study(out):
-        environment = os.environ | {"VISLAB_CACHE": str(home / "a cache")}
-        subprocess.run(
-            command("study", "folder", "--out", out, *flags), cwd=home, env=environment, check=True
-        )
-        return (home / out / "results.csv").read_text(encoding="utf-8")
+        subprocess.run(command(*awkward_study, "--out", out), check=True)
+        return Path(out, "results.csv").read_text(encoding="utf-8")
 
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(study, ["un é", "deux"])
-    assert first == second and len(list((home / "a cache").glob("*/tokenizers/*/"))) == 1
-    assert {path.name for path in home.iterdir()} == {"images", "a cache", "un é", "deux"}
-    moved = shutil.move(home / "un é", tmp_path / "moved")
+    assert first == second and len(list(Path("a cache").glob("*/tokenizers/*/"))) == 1
+
+
+def test_awkward_names_and_paths_stay_text(awkward_study, tmp_path, in_process):
+    call(*awkward_study, "--out", "un é")
+    assert {path.name for path in Path().iterdir()} == {"images", "a cache", "un é"}
+    moved = shutil.move("un é", tmp_path / "moved")
     call("report", moved)
     page = (moved / "report.html").read_text(encoding="utf-8")
     assert "<b>&" not in page and "=1+1, a,b" in page
     for table in moved.rglob("*.csv"):
         assert not pd.read_csv(table, dtype=str, header=None).stack().str.match("[=+@]").any()
-    assert load_run(moved / "runs/dit/seed0").split.level(dict(zip(names, values, strict=True))) == 1
+    assert load_run(moved / "runs/dit/seed0").split.level(dict(zip(NAMES, VALUES, strict=True))) == 1
 
 
 @pytest.mark.parametrize(

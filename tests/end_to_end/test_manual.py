@@ -25,12 +25,11 @@ def commands(text):
     return [words[words.index("vislab") + 1 :] for words in lines if "vislab" in words]
 
 
-def test_the_tutorial_and_the_examples_on_its_demo_run(tmp_path, monkeypatch, trained, drawn_marks):
+def test_the_tutorial_and_the_examples_on_its_demo_run(
+    tmp_path, monkeypatch, trained, drawn_marks, in_process
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("vislab.metrics.scorer.cached_judges", lambda *_, **__: trained / "judge.pt")
-    monkeypatch.setattr(
-        "vislab.studies.workers.pool.run_local", lambda tasks, **_: [of.work() for of in tasks] and []
-    )
     for kind, text in blocks(ROOT / "docs" / "tutorial.md"):
         if kind == "yaml":
             (tmp_path / "reading.yaml").write_text(text)

@@ -215,6 +215,7 @@ def test_runs_of_the_first_release_are_explained_without_what_they_lack(tmp_path
     assert "--out" in refused("explain", run / "checkpoints" / "last.ckpt")
 
 
+@pytest.mark.slow
 def test_a_study_explains_its_first_seed_once_and_again_when_longer(tmp_path, monkeypatch):
     monkeypatch.setattr(figures, "plates", lambda found, *_: [figures.failures(found["cells"])])
     study = {"base": dict(TINY), "arms": ["dit"], "seeds": [1, 0], "explain": True}

@@ -83,7 +83,8 @@ def test_the_stored_judge_reads_a_colour_in_a_shape_that_never_had_it(tmp_path):
     write_folder(tmp_path, source.table, source.images(np.arange(len(source.table.ids))))
     jury = load_jury(cached_judges(Folder(tmp_path, space=whole.table.space), steps=100))
     classes = jury.judges["learned"].read(whole.images(np.arange(64))).classes.numpy()
-    assert (classes == whole.table.labels)[:, 1].mean() > 0.95
+    has_object = classes[:, 1] >= 0
+    assert has_object.mean() > 0.8 and (classes == whole.table.labels)[has_object, 1].all()
 
 
 @pytest.mark.parametrize(

@@ -253,6 +253,7 @@ def test_the_celeba_study_leaves_a_run_that_needs_no_faces(tmp_path, encoder, vi
     assert moved["levels"] == result["levels"]
 
 
+@pytest.mark.slow
 def test_a_report_on_240_cells_shows_them_all_in_one_figure(tmp_path, encoder, vislab):
     report = tiny_study("shapes3d", files.write_h5(tmp_path / "scenes.h5"), encoder, tmp_path / "study")
     assert "Every cell" in report and report.count('alt="Samples of') <= 3 * 8 + 1

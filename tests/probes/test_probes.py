@@ -169,6 +169,7 @@ def test_correlation_matches_fishers_interval():
     assert not correlation(first[:3], second).n and not correlation(0 * first, second).n
 
 
+@pytest.mark.slow
 def test_a_study_probes_its_runs_and_compares_them(tmp_path, vislab, refused):
     study, out = tmp_path / "looks.yaml", tmp_path / "out"
 

@@ -199,6 +199,7 @@ def test_later_runs_keep_the_studys_judge_and_a_further_judge_is_no_other(launch
         collect(Path("out"))
 
 
+@pytest.mark.slow
 def test_one_lengthened_seed_is_refused_until_the_whole_study_follows(launcher, refuses, vislab):
     study()
     before = results()

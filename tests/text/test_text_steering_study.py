@@ -77,6 +77,7 @@ def test_an_answer_is_on_topic_if_its_own_question_is_the_nearest(tmp_path):
     torch.testing.assert_close(judge.embed(["a", "b c d"])[:1], judge.embed(["a"]))
 
 
+@pytest.mark.slow
 def test_the_study_marks_what_the_model_cannot_do_as_not_run(folder, tmp_path):
     changes = {
         "model": folder,

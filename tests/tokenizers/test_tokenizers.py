@@ -60,7 +60,9 @@ def test_a_sample_that_is_not_finite_is_never_decoded():
         built(FSQ()).decode(torch.full((1, 16, len(FSQ().levels)), torch.nan))
 
 
-@pytest.mark.parametrize("name", [pytest.param("vae", marks=pytest.mark.slow), "vq", "pixels"])
+@pytest.mark.parametrize(
+    "name", ["pixels", *(pytest.param(of, marks=pytest.mark.slow) for of in ("vae", "vq"))]
+)
 def test_fit_trains_each_tokenizer(tmp_path, name):
     steps = [] if name == "pixels" else ["--trainer.max_steps=400", "--model.optimizer.warmup=5"]
     call("fit", "--config", name, "--out", tmp_path, *steps, *SMALL_DATA)
@@ -96,7 +98,7 @@ def test_a_run_keeps_its_pretrained_autoencoder(tmp_path):
 
 def test_other_weights_under_the_same_name_are_another_tokenizer(tmp_path):
     model = saved_autoencoder("AutoencoderKL", tmp_path / "vae")
-    args = ["--config", str(find_config("pretrained")), f"--model.tokenizer.name={tmp_path / 'vae'}"]
+    args = [f"--config={find_config('pretrained')}", f"--model.tokenizer.name={tmp_path / 'vae'}"]
     before = make_job(resolve(args)).key
     randomise(model).save_pretrained(tmp_path / "vae")
     assert make_job(resolve(args)).key != before

@@ -87,6 +87,7 @@ def test_the_average_follows_the_weights(tmp_path):
     torch.testing.assert_close(states[1]["ema.objective.out.weight"], 0.1 * first + 0.9 * second)
 
 
+@pytest.mark.slow
 def test_no_held_out_cell_reaches_the_batches_or_the_latent_statistics(tmp_path, monkeypatch):
     """Repainting and relabelling every held-out image changes nothing that the generator learns."""
     flags = ["--tokenizer.model.cells=seen", "--data.split=shapes2d-dev"]

@@ -147,7 +147,7 @@ class LearnedJudge(nn.Module, Judge):
 
         def accuracy(change: Callable[[Tensor], Tensor]) -> Tensor:
             """(factors, heads)"""
-            batches = [self.by_head(change(images))[2] for images in real.split(128) * repeats]
+            batches = [self.by_head(change(images))[2] for images in torch.cat([real] * repeats).split(128)]
             read = torch.cat([torch.stack([part.argmax(1) for part in logits], dim=1) for logits in batches])
             return (read == labels.repeat(repeats, 1)[:, :, None]).float().mean(0)
 
