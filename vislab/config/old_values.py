@@ -53,7 +53,7 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
         "ignore_parts": False,
     },
     "cars3d": {"image_size": 64},
-    "celeba": {"image_size": 64},
+    "celeba": {"image_size": 64, "hair_color": False},
     "clevrer": {"image_size": 64, "frames": 8, "stride": 4},
     "cmnist": {"per_digit": 500},
     "covla": {"image_size": 64, "frames": 8, "stride": 5},

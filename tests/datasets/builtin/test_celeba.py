@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 import torch
 from files import LAYOUTS, faces, painted_number, parts
+from PIL import Image
 from torch.utils.data import DataLoader
 
 from vislab.datasets import load_dataset
 from vislab.datasets.builtin.celeba import NO_PARTITION
 from vislab.datasets.registry import open_data
 from vislab.errors import VislabError
+from vislab.metrics.requests import fitted_value_bank
 from vislab.splits import load_split
 
 HTML = "<html><head><title>Google Drive - Quota exceeded</title>"
@@ -233,3 +235,26 @@ def test_a_copy_that_ends_before_the_test_part_is_named(flat):
     files.write_attributes(flat / "list_attr_celeba.txt", faces()[:72])
     with pytest.raises(VislabError, match="official test part has no image"):
         open_data("celeba", flat).check_trainable()
+
+
+def test_hair_colour_is_measured_and_no_held_out_face_enters_a_request(flat):
+    split = load_split("celeba")
+    for name in kept().index:  # green hair marks the held-out faces
+        is_held_out = split.levels[tuple(classes(name))] > 0
+        picture = Image.new("RGB", (32, 32), "blue")
+        picture.paste((200 * classes(name)[1], 255 * int(is_held_out), 0), (4, 0, 28, 8))
+        picture.save(flat / "img_align_celeba" / name, "png")
+    plain, data = (
+        open_data("celeba", flat, options={"image_size": 32, "hair_color": measured})
+        for measured in (False, True)
+    )
+    table = data.source.table
+    assert table.exact_names == ["hair.r", "hair.g", "hair.b"] and not plain.source.table.exact_names
+    assert data.source.fingerprint != plain.source.fingerprint
+    assert table.exact["hair"]["g"].tolist() == (split.levels.ravel()[table.cells] > 0).tolist()
+    requested = fitted_value_bank(data).factors[1].bank
+    torch.testing.assert_close(
+        requested, torch.tensor([[[0, 0, 0]], [[200 / 255, 0, 0]]]).expand_as(requested)
+    )
+    with pytest.raises(VislabError, match="needs hair among the factors"):
+        open_data("celeba", flat, options={"factors": ["gender", "smiling"], "hair_color": True})

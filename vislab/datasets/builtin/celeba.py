@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -20,6 +21,7 @@ from vislab.splits.builtin.celeba import read_table
 from vislab.splits.builtin.celeba_files import number, read_annotations, survey
 
 NO_PARTITION = "Without the official partition, the judge's test faces may be of people that it trained on."
+HAIR = (0.08, 0.18), (0.3, 0.7)  # top to bottom, and left to right, as shares of an aligned face's side
 
 
 class CelebA(Stored):
@@ -31,6 +33,7 @@ class CelebA(Stored):
         factors: `gender`, `hair` or any attributes. By default gender, hair and smiling.
         skip_missing: Drop the rows whose image is not there, and do not refuse them.
         space: The factors and values to keep.
+        hair_color: Give the factor `hair` exact values: the median RGB of a band above each face's forehead.
     """
 
     default_split = "celeba"
@@ -44,6 +47,7 @@ class CelebA(Stored):
         factors: Sequence[str] | None = None,
         skip_missing: bool = False,
         space: FactorSpace | None = None,
+        hair_color: bool = False,
     ) -> None:
         require_size("celeba", image_size)
         self.image_size = self.stored_size = image_size
@@ -74,6 +78,17 @@ class CelebA(Stored):
         digest = remembered(store.files(self.numbers), self.numbers, self._digest)
         self.content = fingerprint(digest, image_size)
         self.fingerprint = fingerprint(self.content, self.table.digest)
+        if hair_color:
+            require("hair" in table.space.names, "celeba: hair_color needs hair among the factors.")
+            self.table.exact["hair"] = dict(zip("rgb", self._hair_colors().T, strict=True))
+            self.fingerprint = fingerprint(self.fingerprint, HAIR)
+
+    def _hair_colors(self) -> NDArray[np.float32]:
+        """(faces, 3), from 0 to 1. Each is measured on its own face, with no statistic of any other."""
+        side = self.image_size
+        lines, columns = (slice(int(start * side), math.ceil(stop * side)) for start, stop in HAIR)
+        colors = [np.median(face[lines, columns], axis=(0, 1)) for face in self.pixels]
+        return (np.array(colors) / 255).astype(np.float32)
 
     def _files(self, label: str) -> Iterator[tuple[int, bytes]]:
         progress = track(self.numbers, label)
