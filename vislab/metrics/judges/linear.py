@@ -19,6 +19,7 @@ from vislab.runtime import autocast, seeded, weights_fingerprint
 
 IMAGES = 4096  # at most, shared evenly among the cells
 ROUGH = 3  # of each 32 are also roughened
+BLURRED = list(CORRUPTIONS).index("blurred")
 REGULARISATION = 0.003  # scikit-learn's C, on standardised features
 
 
@@ -54,10 +55,13 @@ class LinearJudge(Judge):
 
 
 def train_linear_judge(source: Source, encoder: Encoder) -> LinearJudge:
-    """Fit on the training part, in which every cell weighs the same. Half of the images are augmented."""
+    """Fit on the training part, in which every cell weighs the same. Half of the images are augmented.
+
+    The factors are also learned on rough and blurred images, or blur would be read as a value of each.
+    """
     table = source.table
     rows = table.some_per_cell("train", max(IMAGES // len(table.space), 4))
-    encoded = []
+    encoded, spoilt_features, spoilt_rows = [], [], []
     with seeded(0):
         rows = rows[torch.randperm(len(rows)).numpy()]
         for batch in slices(len(rows), 32, "Training the linear judge"):
@@ -69,11 +73,15 @@ def train_linear_judge(source: Source, encoder: Encoder) -> LinearJudge:
             groups = [images, torch.cat(corrupted), rough(images[:ROUGH]), garbage(images, 1)]
             features = torch.cat(encoder(torch.cat(groups)), dim=1)
             encoded.append(features.split(list(map(len, groups))))
+            _, fake, roughened, _ = encoded[-1]
+            spoilt_features += [roughened, fake[BLURRED, None]]
+            spoilt_rows += [part[:ROUGH], part[:1]]
     real, fake, roughened, no_objects = map(torch.cat, zip(*encoded, strict=True))
     calibration, fitted = real.tensor_split([max(len(real) // 8, 1)])
     well_formed = _gate([fitted], fake, calibration, PASS_RATE)
     presence_weight, presence_bias = _gate([fitted, roughened], no_objects, calibration, READ_RATE)
-    factors = [_probe(real, labels, table.cells[rows]) for labels in table.labels[rows].T]
+    features, rows = torch.cat([real, *spoilt_features]), np.concatenate([rows, *spoilt_rows])
+    factors = [_probe(features, labels, table.cells[rows]) for labels in table.labels[rows].T]
     weight, bias = map(torch.cat, zip(well_formed, *factors, strict=True))
     return LinearJudge(encoder, list(table.space.shape), weight, bias, presence_weight[0], presence_bias[0])
 
