@@ -11,6 +11,7 @@ class Fault(StrEnum):
     SAME_SEEDS = "seeds repeat one result"
     BLIND_JUDGE = "blind judge"
     UNCHECKED_JUDGE = "unchecked judge"
+    BLIND_RETRIEVAL = "blind retrieval"
     POOR_TOKENIZER = "poor tokenizer"
     UNCHECKED_TOKENIZER = "unchecked tokenizer"
     UNDERTRAINED = "undertrained"
@@ -26,5 +27,6 @@ ALWAYS_BAR = (
     Fault.SAME_SEEDS,
     Fault.BLIND_JUDGE,
     Fault.UNCHECKED_JUDGE,
+    Fault.BLIND_RETRIEVAL,
 )
 """Each other fault bars a verdict only if it could explain the gap."""

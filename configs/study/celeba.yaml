@@ -9,7 +9,7 @@ base:
   model.conditioning: {embedding: mlp, null: 0.1}
   model.optimizer.cooldown: 0.3
   model.sampling.guidance: 3
-  model.evaluation: {every: 1000, samples: 8, final_samples: 96, gallery: 32, encoder: resnet18.a1_in1k}
+  model.evaluation: {every: 1000, samples: 8, final_samples: 96}
 arms:
   dit: {config: dit, model.objective.prediction: flow}
   maskgit:

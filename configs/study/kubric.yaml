@@ -8,7 +8,7 @@ base:
   tokenizer: {config: vq, model.tokenizer: {dim: 8}, model.every: 4000}
   trainer.max_steps: 3000
   model.optimizer.cooldown: 0.3
-  model.evaluation: {every: 1500, samples: 4, final_samples: 48, gallery: 8, encoder: resnet18.a1_in1k}
+  model.evaluation: {every: 1500, samples: 4, final_samples: 48, gallery: 8, encoder: facebook/dinov2-small}
 arms:
   dit:
   maskgit: {config: maskgit, trainer.max_steps: 6000, model.sampling: {steps: 16, temperature: 0.6}}

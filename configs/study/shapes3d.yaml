@@ -6,7 +6,7 @@ base:
   tokenizer: {config: vq, model.tokenizer: {dim: 16}, model.every: 6000, trainer.max_steps: 6000}
   trainer.max_steps: 6000
   model.optimizer.cooldown: 0.3
-  model.evaluation: {every: 2000, samples: 1, final_samples: 16, gallery: 4, encoder: resnet18.a1_in1k}
+  model.evaluation: {every: 2000, samples: 1, final_samples: 16, gallery: 4, encoder: facebook/dinov2-small}
 arms: [dit, maskgit, maskgit-jepa]
 seeds: 10-14
 compare: [dit > maskgit, maskgit-jepa > maskgit]

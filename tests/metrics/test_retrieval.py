@@ -25,9 +25,11 @@ from vislab.errors import VislabError
 from vislab.metrics.features import encoders
 from vislab.metrics.features.distances import frechet, kernel, nearest
 from vislab.metrics.features.encoders import Encoder
-from vislab.metrics.features.gallery import Gallery, Pool
 from vislab.metrics.features.networks import IMAGENET
+from vislab.metrics.gallery import NO_CELL, Gallery, Pool
 from vislab.metrics.judges import linear, store
+from vislab.metrics.judges.corruptions import gaussian_blur
+from vislab.metrics.projection import fit_projection
 from vislab.splits import load_split
 
 SPLIT = load_split("shapes2d")
@@ -75,7 +77,7 @@ def test_nearest_matches_scikit_learn():
 def pool(seed, counts, noise):
     """Each cell lies along an axis of its own."""
     cells = torch.arange(8).repeat_interleave(torch.tensor(counts))
-    return Pool(torch.eye(8)[cells] + noise * normal(seed, len(cells), 8), cells)
+    return Pool.from_list([torch.eye(8)[cells] + noise * normal(seed, len(cells), 8), cells])
 
 
 def summary(reference, samples, real=None):
@@ -90,7 +92,7 @@ def accuracies(result):
 def test_perfect_samples_score_one_and_shuffled_ones_chance():
     reference, samples = pool(0, [30] * 8, 0.05), pool(1, [500] * 8, 0.05)
     assert accuracies(summary(reference, samples)) == [1] * 8
-    shuffled = summary(reference, Pool(samples.features[normal(2, 4000).argsort()], samples.cells))
+    shuffled = summary(reference, samples._replace(keys=samples.keys[normal(2, 4000).argsort()]))
     assert shuffled["retrieval"]["chance"] == 1 / 8
     assert accuracies(shuffled) == pytest.approx([1 / 8] * 8, abs=0.05)
 
@@ -109,6 +111,59 @@ def test_an_uneven_gallery_does_not_move_retrieval():
     uneven = Pool(*map(torch.cat, zip(even, more, strict=True)))
     assert (uneven.cells[nearest(samples.features, uneven.features)] == 0).float().mean() > 0.5  # unbalanced
     assert accuracies(summary(uneven, samples)) == accuracies(summary(even, samples))
+
+
+def test_a_floor_shows_the_cell_that_blank_pictures_retrieve():
+    gallery = Gallery(Encoder("planted", "", 1), 0, pool(0, [5] * 8, 0.05), {})
+    gallery.blanks = [torch.eye(8)[[7, 7, 7, 0]], torch.eye(8)[[0, 0, 1, 7]]]
+    cells = gallery.summary(SPLIT, pool(1, [2] * 8, 0.05))["cells"]
+    assert [cell["blank_retrieval_accuracy"] for cell in cells] == [0.5, 0.25, 0, 0, 0, 0, 0, 0.75]
+
+
+def test_a_projection_finds_factors_under_a_nuisance_even_in_a_rare_cell():
+    def drawn(seed, counts):
+        """Two faint factors, and ten loud directions that have nothing to do with them."""
+        cells = torch.arange(4).repeat_interleave(torch.tensor(counts))
+        labels = torch.stack([cells // 2, cells % 2], dim=1)
+        causes = torch.cat([labels + 0.2 * normal(seed, len(cells), 2), normal(seed + 1, len(cells), 10)], 1)
+        return causes @ normal(9, 12, 200), labels, cells
+
+    (known, labels, known_cells), (queries, _, cells) = drawn(0, [200, 200, 200, 10]), drawn(2, [100] * 4)
+    projection = fit_projection(known, labels, normal(4, 30, 200) + 5)
+    gallery = Pool(known, known_cells, projection(known)).first(torch.full((4,), 10))
+    plain = gallery.cells[nearest(queries, gallery.features)] == cells
+    projected = gallery.cells[nearest(projection(queries), gallery.keys)] == cells
+    assert plain.float().mean() < 0.5 and projected.view(4, -1).float().mean(1).min() > 0.85
+
+
+@pytest.mark.parametrize("suffix", ["", "+plain"])
+def test_a_query_never_retrieves_itself(encoder, tmp_path, suffix):
+    """The labels say nothing of the pictures, and a third are copies."""
+    table = open_data("shapes2d", options={"per_cell": 30}).source.table
+    pictures = normal(0, len(table.ids), 3, 8, 8).sigmoid()
+    for cell in range(8):
+        rows = np.flatnonzero(table.cells == cell)
+        pictures[rows[20:]] = pictures[rows[:10]]
+    write_folder(tmp_path / "random", table, pictures)
+    data = open_data("folder", tmp_path / "random", "shapes2d", options={"image_size": 8})
+    gallery = Gallery.build(Encoder.find(f"{encoder}{suffix}", 8, 32), data, reconstruct=torch.clone)
+    searched = gallery.searched
+    assert gallery.retrieve(searched.keys).eq(searched.cells).all()  # if it did, this would show
+    seen = gallery.summary(SPLIT, searched)["levels"]["0"]
+    assert max(seen["real_retrieval_accuracy"], seen["reconstruction_retrieval_accuracy"]) < 0.35
+
+
+def test_real_images_retrieve_their_cell_and_blank_ones_none(encoder, tmp_path):
+    data = open_data("shapes2d", options={"per_cell": 20})
+    Gallery.build(Encoder.find(str(encoder), 32), data).save(tmp_path / "gallery.pt")
+    gallery = Gallery.load(tmp_path / "gallery.pt")
+    plain = Gallery.build(Encoder.find(f"{encoder}+plain", 32), data)
+    assert gallery.retrieve(torch.cat(gallery.blanks)).eq(NO_CELL).all()
+    assert plain.retrieve(torch.cat(plain.blanks)).ne(NO_CELL).all()
+    assert gallery.retrieve(gallery.reference.keys).eq(gallery.reference.cells).float().mean() > 0.7
+    assert gallery.fingerprint != plain.fingerprint
+    assert gallery.quality(SPLIT, gallery.controls) == plain.quality(SPLIT, plain.controls)
+    assert Encoder.find(plain.encoder.pinned, 32) == plain.encoder
 
 
 def test_quality_finds_the_spoilt_level_and_compares_equal_counts():
@@ -177,6 +232,20 @@ def test_the_linear_judge_reads_planted_factors_and_refuses_noise(encoder):
     assert judge.read(normal(0, 32, 3, 32, 32).sigmoid()).classes.eq(-1).all()
 
 
+def test_the_linear_judge_does_not_read_blur_as_a_value():
+    def planted_encoder(images):
+        """Large shapes have more edges, which blur removes, and more ink, which it keeps."""
+        edges, ink = images.diff().abs().amax(3).mean((1, 2)), (1 - images).mean((1, 2, 3))
+        return edges[:, None].expand(-1, 50), ink[:, None].expand(-1, 50)
+
+    source = open_data("shapes2d", options={"per_cell": 150}).source
+    rows = np.flatnonzero(source.table.labels[:, 2] == 0)[:200]
+    judge = linear.train_linear_judge(source, planted_encoder)
+    judge.presence_bias = torch.tensor(torch.inf)
+    sizes = judge.read(gaussian_blur(source.images(rows), 2)).classes[:, 2]
+    assert sizes.eq(0).float().mean() > 0.4  # a quarter, if it learns from sharp images alone
+
+
 def test_a_probe_weighs_a_rare_cell_like_a_common_one():
     labels = np.repeat([0, 1], [3000, 150])
     weight, bias = linear._probe(normal(0, 3150, 1) + torch.tensor(labels)[:, None] - 0.5, labels, labels)
@@ -187,7 +256,7 @@ def test_probing_any_run(trained, encoder, vislab, tmp_path):
     flags = (trained, "--encoder", encoder)
     result = json.loads(vislab("probe", "retrieval", *flags, "--json", "--nearest", tmp_path / "near.png"))
     assert result["encoder"]["label"] == "tiny at 64 px"
-    assert result["retrieval"]["gallery_per_cell"] == 4
+    assert result["retrieval"]["gallery_per_cell"] == 16
     assert all(sum(row.values()) == pytest.approx(1) for row in result["retrieval"]["table"].values())
     assert result["levels"]["0"]["real_retrieval_accuracy"] > 2 * result["retrieval"]["chance"]
     assert result["quality"]["0"]["frechet"] > result["quality"]["0"]["real_frechet"]

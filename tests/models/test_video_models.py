@@ -193,7 +193,7 @@ def test_grid_pooling_keeps_places_and_times_of_the_last_ten_frames(vjepa):
     model = transformers.AutoModel.from_pretrained(vjepa, crop_size=192)
     tokens = model.get_vision_features((clips[:, 2:] - mean) / std).view(5, 4, 3, 6, 2, 24)
     expected = [tokens[steps].mean((0, 2, 4)).movedim(-1, 0) for steps in ([0, 1], [2, 3], [4])]
-    plain, encoder = (Encoder.find(f"{vjepa}{suffix}", 192, 192) for suffix in ("", "+grid"))
+    plain, encoder = (Encoder.find(f"{vjepa}{suffix}", 192, 192) for suffix in ("+plain", "+grid"))
     torch.testing.assert_close(encoder(clips).summary[0], torch.stack(expected).flatten(), atol=1e-4, rtol=0)
     assert Encoder(**encoder.record) == encoder == Encoder.find(encoder.pinned, 192, 192)
     assert encoder.fingerprint != plain.fingerprint

@@ -174,6 +174,15 @@ def test_columns_that_a_split_overruled_are_dropped(enter):
     assert load_run("cropped").step == 3
 
 
+def test_retrieval_had_no_projection(enter):
+    enter("v1")
+    folder, gallery = RunFolder(Path("clips")), load_run("clips").evaluator.gallery
+    assert gallery.projection is None and gallery.encoder.pinned.endswith("+plain")
+    assert folder.config()["model"]["init_args"]["evaluation"]["encoder"].endswith("+plain")
+    described = f"revision {gallery.encoder.revision}{gallery.encoder.suffix} at 64 px"
+    assert folder.provenance()["settings"]["model.evaluation.encoder"] == described
+
+
 def test_a_folders_images_were_cropped_and_its_clips_were_not(enter):
     enter("v2")
     folder, file = RunFolder(Path("cropped")), Path("cropped/config.yaml")

@@ -22,6 +22,7 @@ from vislab.datasets.builtin.shapes2d import Shapes2D
 from vislab.errors import VislabError
 from vislab.faults import ALWAYS_BAR, Fault
 from vislab.metrics import load_scorer
+from vislab.metrics.scores import RETRIEVAL
 from vislab.runs.store.folder import RunFolder
 from vislab.splits import Split
 from vislab.studies import add_results, run_study
@@ -109,6 +110,48 @@ def test_one_faulty_seed_of_an_outside_arm_bars_the_verdict(scorer, fault, fault
         found = verdict(study)
     assert found.gap.mean == 1
     assert (found.outcome, found.barred_by) == ("inconclusive" if fault else "agrees", fault)
+
+
+def retrieval_study(folder, encoders=("net", "net"), **controls):
+    """The first arm leads by 40 points in retrieval. `controls` are its ceilings and floors, by prefix."""
+    arms = {
+        arm: {"accuracy": accuracy, "settings": {"model.evaluation.encoder": encoder}}
+        for arm, accuracy, encoder in zip(["first", "second"], [0.6, 0.2], encoders, strict=True)
+    }
+    study = write_study(folder, arms, about={"compare": [["first", ">", "second"]]}, samples=None)
+    for run in study.glob("runs/*/seed*"):
+        rows = pd.read_csv(run / "metrics.csv").query("metric == 'accuracy' and step == 100")
+        rows = rows.drop(columns="step").assign(metric=RETRIEVAL)
+        others = [rows.assign(metric=f"{name}_{RETRIEVAL}", value=value) for name, value in controls.items()]
+        scores = pd.concat([rows, *others]).to_dict("records")
+        (run / "result.json").write_text(json.dumps({"retrieval": {"scores": scores}}))
+    collect(study)
+    return ShownResults(study, None, {})
+
+
+@pytest.mark.parametrize(
+    ("controls", "fault", "warning"),
+    [
+        ({"real": 0.71, "blank": 0.3}, None, ""),
+        ({"real": 0.69, "blank": 0}, Fault.BLIND_RETRIEVAL, "Only 69% of the real images of level 2"),
+        ({"real": 1, "reconstruction": 0.4, "blank": 0}, Fault.POOR_TOKENIZER, ""),
+        ({"blank": 0}, Fault.BLIND_RETRIEVAL, "retrieval gives no verdict"),
+        ({"real": 0.8, "untrained": 0, "blank": 0.5}, Fault.NOISE_WINS, "far above the chance of 12.5%"),
+    ],
+)
+def test_retrieval_gives_a_verdict_only_between_its_floor_and_a_high_ceiling(
+    tmp_path, controls, fault, warning
+):
+    shown = retrieval_study(tmp_path, **{"reconstruction": 0.7} | controls)
+    found = shown.verdict(shown.claims[0], 2, RETRIEVAL)
+    assert RETRIEVAL in shown.judged and shown.verdict(shown.claims[0], 2).outcome == "agrees"
+    assert (found.outcome, found.barred_by) == ("inconclusive" if fault else "agrees", fault)
+    told = " ".join(in_full(shown, about_generators(shown)))
+    assert warning in told and ("retriev" in told) == bool(warning)
+
+
+def test_arms_with_other_encoders_get_no_verdict_by_retrieval(tmp_path):
+    assert RETRIEVAL not in retrieval_study(tmp_path, ("net", "other"), real=1, blank=0).judged
 
 
 @pytest.mark.parametrize("fault", [None, *ALWAYS_BAR])

@@ -34,6 +34,7 @@ IMAGES = {
     "estimated_": "estimate, where there are none",
     "reconstruction_": "reconstructions",
     "untrained_": "untrained (floor)",
+    "blank_": "noise or flat colour (floor)",
 }
 RATES = {
     "accuracy": "Accuracy %",

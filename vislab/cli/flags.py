@@ -69,7 +69,9 @@ def add_moved_root(parser: ArgumentParser) -> None:
 def add_encoder(parser: ArgumentParser, nearest: bool = True) -> None:
     group = parser.add_argument_group("retrieval and quality")
     group.add_argument(
-        "--encoder", metavar="NAME", help="a model of timm, DINOv2 or V-JEPA 2, on the hub or in a folder"
+        "--encoder",
+        metavar="NAME",
+        help="a model of timm, DINOv2 or V-JEPA 2, on the hub or in a folder; NAME+plain has no projection",
     )
     group.add_argument("--encoder-size", type=count, metavar="N", help="side of the images that it is shown")
     group.add_argument("--gallery", type=count, metavar="N", help="real images of each cell to compare with")

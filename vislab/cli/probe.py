@@ -115,9 +115,9 @@ def retrieval(args: Namespace) -> None:
     show_scores(result, args.json)
     table = result["retrieval"]["table"]
     if not args.json and len(table) <= TABLE_CELLS:
-        header = ["Asked for, and % retrieved in cell number"]
+        header = ["Asked for, and % retrieved in cell number", *map(str, range(1, len(table) + 1)), "none"]
         rows = []
         for number, (requested, shares) in enumerate(table.items(), 1):
-            header.append(str(number))
-            rows.append([f"{number} {requested}", *(f"{100 * shares.get(cell, 0):.0f}" for cell in table)])
+            percents = [f"{100 * shares.get(cell, 0):.0f}" for cell in [*table, "none"]]
+            rows.append([f"{number} {requested}", *percents])
         print_table(header, rows)

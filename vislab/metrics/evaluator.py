@@ -10,7 +10,7 @@ from vislab.datasets.registry import Data
 from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
-from vislab.metrics.features.gallery import Gallery, Pool
+from vislab.metrics.gallery import Gallery, Pool
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.leave_out import estimated_cells
 from vislab.metrics.scores import ESTIMATED, Judged, Score, cell_score, judged_batches, summarise

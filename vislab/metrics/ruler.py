@@ -14,7 +14,7 @@ from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
 from vislab.metrics.evaluator import Evaluator, real_ceiling
 from vislab.metrics.features.encoders import Encoder
-from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.gallery import Gallery
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.judges.store import jury_from
@@ -60,9 +60,7 @@ class Ruler(Evaluator):
             weights_fingerprint(self.bank.state_dict()),
         ]
         if self.gallery:
-            pools = {"reference": self.gallery.reference, **self.gallery.controls}
-            features = weights_fingerprint({name: pool.features for name, pool in pools.items()})
-            parts += [self.gallery.encoder.record, self.gallery.per_cell, features]
+            parts += [self.gallery.encoder.record, self.gallery.per_cell, self.gallery.fingerprint]
         return fingerprint(*parts)
 
     @property

@@ -18,7 +18,7 @@ from vislab.errors import VislabError, require, require_positive
 from vislab.io.files import PathLike
 from vislab.limits import check_limit
 from vislab.metrics.features.encoders import Encoder
-from vislab.metrics.features.gallery import Gallery, Pool
+from vislab.metrics.gallery import Gallery, Pool
 from vislab.metrics.judges.store import cached_judges, encoder_for, judges_of_run, jury_from, with_own_judge
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.sample_checks import Inspection
@@ -127,7 +127,7 @@ class Scorer:
                 inspection.add(images, cells)
                 _keep_first(samples, images, cells)
                 if ruler.gallery:
-                    pools.append(Pool.of(ruler.gallery.encoder, [(images, cells)]))
+                    pools.append(ruler.gallery.pool([(images, cells)]))
                 yield (images, cells, *layouts)
 
         with isolated_random_state(seed), torch.no_grad():

@@ -15,6 +15,7 @@ from vislab.splits.space import CellLike
 CORE = ("accuracy", "well_formed_accuracy")
 PIXEL_PROBE = "pixel_probe_accuracy"
 """The score of Farid et al.: the product over factors of the pixel probe's accuracy on each."""
+RETRIEVAL = "retrieval_accuracy"
 ESTIMATED = "estimated_accuracy"
 """What stands in for `real_accuracy` in a held-out cell that has no test image."""
 Batch = tuple[Tensor, Tensor]

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vislab.metrics.features.encoders import DEFAULT_ENCODER, Encoder
-from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.gallery import Gallery
 from vislab.metrics.judges.linear import LinearJudge
 from vislab.runs.loading import load_run
 from vislab.runs.run import Run

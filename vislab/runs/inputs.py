@@ -15,7 +15,7 @@ from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
 from vislab.metrics.evaluator import CEILING_IMAGES, real_ceiling
 from vislab.metrics.features.encoders import Encoder
-from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.gallery import Gallery
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
 from vislab.metrics.scores import Score, judged_batches, source_batches

@@ -13,7 +13,7 @@ from vislab.errors import require, unknown
 from vislab.io.files import PathLike
 from vislab.metrics import Metric
 from vislab.metrics.evaluator import Evaluator
-from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.gallery import Gallery
 from vislab.metrics.judges.store import load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.progress import note

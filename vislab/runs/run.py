@@ -16,7 +16,7 @@ from vislab.errors import require, require_positive
 from vislab.limits import check_limit
 from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.evaluator import Evaluator
-from vislab.metrics.features.gallery import Pool
+from vislab.metrics.gallery import Pool
 from vislab.metrics.gauge import Gauge, gauge_for
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
@@ -167,7 +167,7 @@ class Run(Sampler):
             return None
         n = min(n, gallery.per_cell)
         with on_device(self.device):
-            return Pool.of(gallery.encoder, self.draw(self.all_numbers(n), n, seed, changes))
+            return gallery.pool(self.draw(self.all_numbers(n), n, seed, changes))
 
     def result(self, scores: list[Score], n: int, seed: int, changes: Changes = None) -> dict[str, Any]:
         """Return what `result.json` holds, from the scores of n samples a cell."""

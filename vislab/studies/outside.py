@@ -16,7 +16,7 @@ from vislab.errors import listing, require, require_known, require_seed
 from vislab.io.digests import fingerprint
 from vislab.io.files import exclusive, require_empty, write_text
 from vislab.io.json_files import write_json
-from vislab.metrics.features.gallery import Gallery
+from vislab.metrics.gallery import Gallery
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.scorer import Scores
 from vislab.metrics.scores import classes_of

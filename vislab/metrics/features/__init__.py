@@ -1,1 +1,1 @@
-"""Pretrained encoders, and retrieval and quality in their features."""
+"""Pretrained encoders, and distances in their features."""

@@ -33,7 +33,7 @@ from vislab.runtime import (
 DEFAULT_ENCODER = "facebook/dinov2-small"
 FILES = ("config.json", "model.safetensors")
 BATCH_PIXELS = 2**18  # that the network takes at once on a CPU
-GRID_POOLING = "+grid"  # the end of a name that asks for it
+PLAIN, GRID_POOLING = "+plain", "+grid"  # the ends of a name that ask for retrieval without a projection
 GRID = 8  # the longest side of the map of features that a linear judge reads
 
 
@@ -55,16 +55,19 @@ class Encoder:
     """Images are resized to this side."""
     grid_pooling: bool = False
     """Whether V-JEPA 2's summary keeps a coarse grid of places and times, and is not the mean over all."""
+    projected: bool = False
+    """Whether retrieval compares a learned projection of all its features, and not its summaries."""
 
     @classmethod
     def find(cls, name: str, image_size: int, size: int | None = None) -> "Encoder":
         """`name` is a folder, a timm model, or a model on the hub with an optional `@revision`.
 
-        `+grid` after any of them asks for grid pooling.
+        `+plain` after it asks for retrieval in its summaries, and `+grid` for that with grid pooling.
         """
         require_positive("encoder", size=size)
         grid_pooling = name.endswith(GRID_POOLING)
-        name = name.removesuffix(GRID_POOLING)
+        projected = not name.endswith((PLAIN, GRID_POOLING))
+        name = name.removesuffix(GRID_POOLING if grid_pooling else PLAIN)
         if Path(name).expanduser().is_dir():
             name, wanted = str(Path(name).expanduser().resolve()), ""
         else:
@@ -92,7 +95,7 @@ class Encoder:
             size % step == 0 or size == native,
             f"The encoder {name} takes sides that are multiples of {step}, not {size}.",
         )
-        encoder = cls(name, revision, size, grid_pooling)
+        encoder = cls(name, revision, size, grid_pooling, projected)
         try:
             with on_device(CPU):  # a study is planned before its runs have their GPUs
                 encoder(torch.zeros(1, 3, image_size, image_size))  # fail now, and not after training
@@ -108,11 +111,11 @@ class Encoder:
 
     @property
     def suffix(self) -> str:
-        return GRID_POOLING if self.grid_pooling else ""
+        return GRID_POOLING if self.grid_pooling else "" if self.projected else PLAIN
 
     @property
     def record(self) -> dict[str, Any]:
-        """The fields as files store them. The default pooling stays out."""
+        """The fields as files store them. Those that are false stay out."""
         return {field: value for field, value in asdict(self).items() if value}
 
     @property
@@ -150,7 +153,8 @@ class Encoder:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.revision + self.suffix, self.size)
+        """Of what its features depend on."""
+        return fingerprint(self.revision + GRID_POOLING * self.grid_pooling, self.size)
 
 
 def _timm_repository(name: str) -> str:

@@ -8,7 +8,8 @@ The table of those values is in `vislab/config/old_values.py`. What a record lac
    and it has no `phases`.
 2. Its settings leave some keys out at their defaults. Its config only names the tokenizer's config.
 
-In both, a `sampling.eta` of null means 0, and a `study.json` leaves its arms' configs to their runs.
+In both, a `sampling.eta` of null means 0, a `study.json` leaves its arms' configs to their runs, and
+retrieval has no projection.
 """
 
 from collections.abc import Mapping
@@ -24,6 +25,7 @@ from vislab.errors import VislabError, require
 from vislab.faults import Fault
 from vislab.io.json_files import read_json
 from vislab.io.yaml_files import read_yaml
+from vislab.metrics.features.encoders import DEFAULT_ENCODER, GRID_POOLING, PLAIN
 from vislab.runs.store.identity import (
     IDENTITY_VERSION,
     STEPS,
@@ -56,6 +58,7 @@ TASKS = {
 ONLY_IN_CONFIG = ("trainer", "validation", "model.class_path", "model.dict_kwargs")
 OWN_DATASET = ("data.dataset", "data.options")
 ETA = "model.sampling.eta"
+ENCODER = "model.evaluation.encoder"
 TOKENIZER_CLASS = "tokenizer.model.tokenizer.class_path"
 COPIES_TRAINED = "Images of held-out cells that are also in a seen cell"
 FAULTS_IN_WORDS = {
@@ -255,6 +258,8 @@ def _completed_settings(settings: Identity) -> Identity:
     objective = settings.get("model.objective.class_path")
     if objective and objective not in WITHOUT_ETA and settings.get(ETA, 0) is None:
         settings[ETA] = 0.0
+    if settings.get(ENCODER) and "+" not in settings[ENCODER]:
+        settings[ENCODER] = settings[ENCODER].replace(" at ", f"{PLAIN} at ")
     return settings
 
 
@@ -265,6 +270,9 @@ def _config(config: Config, settings: Identity) -> Config:
     config = with_old_values(config) | {"tokenizer": choice}
     if ETA in settings:
         config["model"]["init_args"]["sampling"]["eta"] = settings[ETA]
+    if settings.get(ENCODER) and GRID_POOLING not in settings[ENCODER]:
+        evaluation = config["model"]["init_args"]["evaluation"]
+        evaluation["encoder"] = (evaluation["encoder"] or DEFAULT_ENCODER).removesuffix(PLAIN) + PLAIN
     data = config["data"]
     options = completed(data["dataset"], data["options"] or {})
     if data["dataset"] == "folder" and options.get("frames", 1) > 1:  # clips were never cropped

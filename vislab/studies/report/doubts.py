@@ -7,21 +7,23 @@ from dataclasses import dataclass
 import pandas as pd
 
 from vislab.faults import ALWAYS_BAR, Fault
-from vislab.metrics.scores import ESTIMATED
+from vislab.metrics.scores import ESTIMATED, RETRIEVAL
 from vislab.studies.statistics import FAULTS, TRAINED, UNCHECKED, UNDERTRAINED, values
 
 READABLE = 0.65  # a judge below this on real images is blind, as one that guesses a binary factor would be
 ESTIMATE_READABLE = 0.8  # the same for an estimate, which may be 15 points too high
+RETRIEVABLE = 0.7  # retrieval is blind where fewer real images than this find their cell
 RECONSTRUCTED = 0.8  # a tokenizer below this share of the real images' accuracy is poor
 NOISE_WINS = 0.5  # an untrained model's accuracy
+FLOORS = ("untrained_", "blank_")  # only retrieval has the second, of noise and flat colours
 
 
 @dataclass(frozen=True)
 class Doubt:
     """A `score` that is too far from its `reference`.
 
-    Those are real images and 1 for the judge, reconstructions and real images for the tokenizer, samples and
-    their ceiling for training, and an untrained model's samples and 0 for the floor.
+    Those are real images and 1 for the judge and retrieval, reconstructions and real images for the
+    tokenizer, samples and their ceiling for training, and an untrained model's samples and 0 for the floor.
     A figure that was not measured has the worst score that it could have.
     """
 
@@ -84,6 +86,15 @@ def _judge_doubt(seeds: pd.DataFrame, arm: str, level: int) -> Doubt | None:
     return None
 
 
+def _retrieval_doubts(seeds: pd.DataFrame, arm: str, level: int) -> Iterator[Doubt]:
+    """Those that concern only verdicts by retrieval."""
+    if level == 0 or values(seeds, arm, level, RETRIEVAL).empty:
+        return
+    real = _mean(seeds, arm, level, f"real_{RETRIEVAL}")
+    if not real >= RETRIEVABLE:
+        yield Doubt(Fault.BLIND_RETRIEVAL, level, 0 if math.isnan(real) else real)
+
+
 def doubts_at(seeds: pd.DataFrame, arm: str, level: int, metric: str = "accuracy") -> Iterator[Doubt]:
     """The doubts about an image generator's `metric` at one level. `seeds` is a table from `per_seed`."""
     if level == 0:
@@ -92,26 +103,30 @@ def doubts_at(seeds: pd.DataFrame, arm: str, level: int, metric: str = "accuracy
     if doubt := _judge_doubt(seeds, arm, level):
         yield doubt
         return  # it cannot test the other parts
-    if "well_formed" not in metric and (read := _mean(seeds, arm, level, f"real_{metric}")) < READABLE:
+    if metric == RETRIEVAL:
+        yield from _retrieval_doubts(seeds, arm, level)
+    elif "well_formed" not in metric and (read := _mean(seeds, arm, level, f"real_{metric}")) < READABLE:
         yield Doubt(Fault.BLIND_JUDGE, level, read, 1)
 
-    real = _mean(seeds, arm, level, "real_accuracy")
-    reconstructed = _mean(seeds, arm, level, "reconstruction_accuracy")
+    rate = RETRIEVAL if metric == RETRIEVAL else "accuracy"  # a tokenizer may lose more in retrieval
+    real = _mean(seeds, arm, level, f"real_{rate}")
+    reconstructed = _mean(seeds, arm, level, f"reconstruction_{rate}")
     has_tokenizer = len(values(seeds, arm, 0, "reconstruction_accuracy")) > 0
     lacks_real_images = len(values(seeds, arm, level, ESTIMATED)) > 0
     if reconstructed < RECONSTRUCTED * real:
-        worst = _worst_factor(seeds, arm, level, "reconstruction_accuracy.")
+        worst = _worst_factor(seeds, arm, level, f"reconstruction_{rate}.")
         yield (poor := Doubt(Fault.POOR_TOKENIZER, level, reconstructed, real, worst))
         if level == 0 and poor.is_severe:
             return  # it leaves the generator too little to learn
     elif has_tokenizer and (lacks_real_images or math.isnan(reconstructed)):
         yield Doubt(Fault.UNCHECKED_TOKENIZER, level)
 
-    sampled, ceiling = _mean(seeds, arm, level, "accuracy"), pd.Series([1, real, reconstructed]).min()
+    sampled, ceiling = _mean(seeds, arm, level, rate), pd.Series([1, real, reconstructed]).min()
     if level == 0 and sampled < TRAINED * ceiling:
         yield Doubt(Fault.UNDERTRAINED, level, sampled, ceiling)
 
-    floor, score = _mean(seeds, arm, level, f"untrained_{metric}"), _mean(seeds, arm, level, metric)
+    floor = pd.Series([_mean(seeds, arm, level, prefix + metric) for prefix in FLOORS]).max()
+    score = _mean(seeds, arm, level, metric)
     if level > 0 and floor >= NOISE_WINS:
         yield Doubt(Fault.NOISE_WINS, level, floor, 0)
     elif level > 0 and math.isnan(floor) and score > 0:
@@ -119,11 +134,12 @@ def doubts_at(seeds: pd.DataFrame, arm: str, level: int, metric: str = "accuracy
 
 
 def doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:
-    """The doubts about an image generator's accuracy. A fault on seen cells stands for all levels."""
+    """The doubts about an image generator's scores. A fault on seen cells stands for all levels."""
     levels = sorted(set(seeds.level[seeds.arm == arm]))
     raised = [doubt for level in levels for doubt in doubts_at(seeds, arm, level)]
     seen_faults = [doubt.fault for doubt in raised if doubt.level == 0]
-    return [doubt for doubt in raised if doubt.level == 0 or doubt.fault not in seen_faults]
+    raised = [doubt for doubt in raised if doubt.level == 0 or doubt.fault not in seen_faults]
+    return raised + [doubt for level in levels for doubt in _retrieval_doubts(seeds, arm, level)]
 
 
 def task_doubts(seeds: pd.DataFrame, arm: str) -> list[Doubt]:

@@ -5,9 +5,8 @@ from itertools import product
 
 import pandas as pd
 
-from vislab.metrics.features.gallery import RETRIEVAL
 from vislab.metrics.metric import METRIC_PREFIX
-from vislab.metrics.scores import CORE, ESTIMATED, PIXEL_PROBE
+from vislab.metrics.scores import CORE, ESTIMATED, PIXEL_PROBE, RETRIEVAL
 from vislab.runs import continuation
 from vislab.studies.report import probes
 from vislab.studies.report.claim_tables import comparisons_table
@@ -153,12 +152,14 @@ def _ceilings_table(shown: ShownResults) -> TextTable:
 
 def _retrieval_table(shown: ShownResults, encoders: Sequence[str]) -> TextTable:
     rows = []
-    for arm, (label, prefix) in product(shown.arms, [*IMAGES, ("untrained (floor)", "untrained_")]):
+    floors = [("untrained (floor)", "untrained_"), ("noise or flat colour (floor)", "blank_")]
+    for arm, (label, prefix) in product(shown.arms, [*IMAGES, *floors]):
         if _is_measured(shown, arm, prefix + RETRIEVAL):
             rows.append([arm, label, *_intervals(shown, arm, prefix + RETRIEVAL)])
     caption = (
         "Images whose nearest real image is of the cell that was asked for, in %. Distances are cosine, "
-        "and the gallery has equally many of each cell. Real images and reconstructions are ceilings."
+        "and the gallery has equally many of each cell. Real images and reconstructions are ceilings. "
+        "Without +plain or +grid, the features are projected by a map that learned from labelled real images."
     )
     if len(encoders):
         cells = shown.results[shown.results.metric == RETRIEVAL].cell.nunique()

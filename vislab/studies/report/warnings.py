@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from vislab.errors import listing
 from vislab.faults import Fault
-from vislab.metrics.scores import ESTIMATED, PIXEL_PROBE
+from vislab.metrics.scores import ESTIMATED, PIXEL_PROBE, RETRIEVAL
 from vislab.studies import lengthening
 from vislab.studies.report.claims import SAW_HELD_OUT
-from vislab.studies.report.doubts import NOISE_WINS, Doubt
+from vislab.studies.report.doubts import FLOORS, NOISE_WINS, Doubt
 from vislab.studies.report.shown_results import ShownResults
 
 SEE_REPORT = "See the warnings in the report."
+ABOVE_CHANCE = 0.2  # by which noise must retrieve a held-out cell to be remarked on
 
 
 class Remark(NamedTuple):
@@ -62,9 +63,12 @@ def about_generators(shown: ShownResults) -> Iterator[Remark]:
         raised = shown.doubts(arm)
         for doubt in raised:
             mark = f"{doubt.fault} at level {doubt.level}" if doubt.level else str(doubt.fault)
+            if doubt.fault is Fault.BLIND_RETRIEVAL:  # it says nothing against the figures of accuracy
+                mark = ""
             yield Remark(arm, mark, f"{finding(doubt)} {advice(doubt, is_outside=arm in shown.outside)}")
         noisy_levels = [doubt.level for doubt in raised if doubt.fault is Fault.NOISE_WINS]
         yield from _noisy_cells(shown, arm, noisy_levels)
+        yield from _cells_that_noise_retrieves(shown, arm)
     if ESTIMATED in shown.seeds:
         text = (
             "Some held-out cells have no real images. Their ceiling is an estimate, from judges that were "
@@ -86,6 +90,19 @@ def _noisy_cells(shown: ShownResults, arm: str, reported_levels: list[int]) -> I
     if won:
         text = f"The judge passes most of an untrained model's samples in held-out cells: {listing(won, 3)}."
         yield Remark(arm, "noise wins a cell", text)
+
+
+def _cells_that_noise_retrieves(shown: ShownResults, arm: str) -> Iterator[Remark]:
+    metrics = [prefix + RETRIEVAL for prefix in FLOORS]
+    rows = shown.results[(shown.results.arm == arm) & shown.results.metric.isin(metrics)]
+    floors = rows[rows.level > 0].groupby(["cell", "metric"]).value.mean().groupby("cell").max()
+    chance = 1 / max(rows.cell.nunique(), 1)
+    if won := [f"{cell} ({floor:.0%})" for cell, floor in floors[floors > chance + ABOVE_CHANCE].items()]:
+        text = (
+            "Noise, flat colours or an untrained model's samples retrieve held-out cells far above the "
+            f"chance of {chance:.1%}: {listing(won, 3)}."
+        )
+        yield Remark(arm, text=text)
 
 
 def about_claims(shown: ShownResults) -> Iterator[Remark]:
@@ -125,6 +142,9 @@ def finding(doubt: Doubt) -> str:
             f"No real test image shows some of {'the cells of ' * bool(doubt.level)}{where}, "
             f"and the judge's accuracy there {estimate}."
         ),
+        Fault.BLIND_RETRIEVAL: (
+            f"Only {score} of the real images of {where} retrieve their cell, so retrieval gives no verdict."
+        ),
         Fault.POOR_TOKENIZER: (
             f"The tokenizer's reconstructions of {where} score {score} against {reference} "
             f"for real images{worst}."
@@ -150,6 +170,7 @@ def advice(doubt: Doubt, *, is_outside: bool) -> str:
         Fault.SAME_SEEDS: "Train and sample each seed anew.",
         Fault.BLIND_JUDGE: "Check the labels, or raise model.evaluation.judge_steps.",
         Fault.UNCHECKED_JUDGE: "Add images of those cells, or of more of the others.",
+        Fault.BLIND_RETRIEVAL: "Try a larger encoder_size or another encoder, without +plain or +grid.",
         Fault.POOR_TOKENIZER: "Use finer tokens, train it longer, or name another in tokenizer.config.",
         Fault.UNCHECKED_TOKENIZER: "Compare arms that share it.",
         Fault.UNDERTRAINED: "Train it longer." if is_outside else "Raise trainer.max_steps.",
