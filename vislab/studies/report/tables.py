@@ -5,6 +5,7 @@ from itertools import product
 
 import pandas as pd
 
+from vislab.faults import Fault
 from vislab.metrics.metric import METRIC_PREFIX
 from vislab.metrics.scores import CORE, ESTIMATED, PIXEL_PROBE, RETRIEVAL
 from vislab.runs import continuation
@@ -65,6 +66,7 @@ def generator_tables(shown: ShownResults) -> list[TextTable]:
 
 def _with_faults(shown: ShownResults, arm: str) -> str:
     faults = dict.fromkeys(doubt.fault for doubt in shown.doubts(arm))
+    faults.pop(Fault.BLIND_RETRIEVAL, None)  # it says nothing against accuracy
     return f"{arm} ({', '.join(faults)})" if faults else arm
 
 

@@ -170,7 +170,7 @@ def advice(doubt: Doubt, *, is_outside: bool) -> str:
         Fault.SAME_SEEDS: "Train and sample each seed anew.",
         Fault.BLIND_JUDGE: "Check the labels, or raise model.evaluation.judge_steps.",
         Fault.UNCHECKED_JUDGE: "Add images of those cells, or of more of the others.",
-        Fault.BLIND_RETRIEVAL: "Try a larger encoder_size or another encoder, without +plain or +grid.",
+        Fault.BLIND_RETRIEVAL: "Raise model.evaluation.gallery, or name another encoder, without +plain.",
         Fault.POOR_TOKENIZER: "Use finer tokens, train it longer, or name another in tokenizer.config.",
         Fault.UNCHECKED_TOKENIZER: "Compare arms that share it.",
         Fault.UNDERTRAINED: "Train it longer." if is_outside else "Raise trainer.max_steps.",
