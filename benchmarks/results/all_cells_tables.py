@@ -207,7 +207,7 @@ def mechanism_claim(claim: str, paper: str, measure: str) -> list[str]:
 
 def prediction_row(label: str) -> list[str]:
     by_arm, seeds = probed(MEASURES[label]), read("mechanisms")
-    related = (correlation(by_arm[arm], values(seeds, arm, 2, "accuracy")) for arm in PROBED)
+    related = (correlation(by_arm[arm], values(seeds, arm, 2, "accuracy"))[0] for arm in PROBED)
     return [label, *(estimate.plain(2) for estimate in related)]
 
 

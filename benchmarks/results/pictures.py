@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
+import probe_tables
 from leak_free_tables import CONDITIONERS, DRIVERS, OBJECTIVES, driver
 from matplotlib.figure import Figure
 
@@ -70,5 +71,6 @@ def draw(results: Path, panels: list[Panel]) -> Figure:
 
 def draw_all(results: Path) -> None:
     with paper_style():
+        probe_tables.draw().savefig(results / "probes" / "repairs.png", dpi=160)
         for name, panels in PICTURES.items():
             draw(results, panels).savefig(results / f"{name}.png", dpi=160)

@@ -11,6 +11,7 @@ from pathlib import Path
 import all_cells_tables
 import language_tables
 import leak_free_tables
+import probe_tables
 import retrieval_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -20,6 +21,7 @@ PAGES = {
     DOCS / "results" / "all-cells" / "README.md": all_cells_tables,
     DOCS / "results" / "language" / "README.md": language_tables,
     DOCS / "results" / "retrieval" / "README.md": retrieval_tables,
+    DOCS / "results" / "probes" / "README.md": probe_tables,
 }
 TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
 

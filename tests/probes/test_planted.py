@@ -40,6 +40,16 @@ def test_heads_wired_to_one_factor_to_two_and_to_none(counts):
         assert both["curve"][-3] == [0, 0.25]
 
 
+@pytest.mark.parametrize(
+    ("heads", "expected"),
+    [([[A], [B]], 0), ([[A], [A, B]], 1 / 4), ([[A, B], [A, B]], 1 / 2), ([[A, B, C]], 2 / 3), ([], None)],
+)
+def test_mixing_rises_as_heads_are_wired_to_more_factors(heads, expected):
+    summary = Heads(noise=0.1, n=32, layers=[1]).measure(planted(heads))["summary"]
+    assert summary["mixing"] == summary["mixing.image"] == pytest.approx(expected, abs=0.02)
+    assert summary["mixing.condition"] is None
+
+
 def test_uniform_attention_is_mapped_as_uniform():
     attention = Heads().attention(planted(HEADS))
     assert attention["cell"] == "a=on,b=on,c=on"

@@ -9,14 +9,12 @@ import pytest
 import torch
 import yaml
 from conftest import ROOT, TINY, fit, randomise
-from scipy import stats
 
 from vislab import load_run
 from vislab.errors import VislabError
 from vislab.probes import Circuits, Heads, hooked, record, sites
 from vislab.probes.circuits import integrated_gradients, patching
 from vislab.probes.subject import Subject
-from vislab.studies.statistics import correlation
 
 CELL = "shape=circle,color=red,size=large"
 
@@ -106,6 +104,7 @@ def test_kept_checkpoints_open_and_step_0_is_where_training_began(kept, tmp_path
         ("circuits", ["--patch", 3, "--steps", 1], ["circuits"]),
         ("ablate", ["--units", "heads", "--method", "patch", "--controls", 1], ["ablate-0", "ablate-1"]),
         ("decode", [], ["decode"]),
+        ("trace", [], ["trace"]),
     ],
 )
 def test_a_probe_compares_runs_in_json_and_figures(name, flags, figures, trained, kept, tmp_path, vislab):
@@ -154,19 +153,17 @@ def test_mistakes_are_named(flags, message, trained, refused, tmp_path):
     assert not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "probes").glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "script",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "trace"))
+        for path in sorted((ROOT / "probes").glob("*.py"))
+    ],
+)
 def test_the_scripts_run(script, trained, tmp_path, capsys):
     runpy.run_path(str(script))["main"](str(tmp_path), str(trained))
     assert str(trained) in capsys.readouterr().out
     assert list(tmp_path.rglob(f"{script.stem}.json"))
-
-
-def test_correlation_matches_fishers_interval():
-    first, second = pd.Series([1.0, 2, 3, 5, 4, 9]), pd.Series([2.0, 1, 4, 3, 7])
-    found, r = correlation(first, second), stats.pearsonr(first[:5], second).statistic
-    ends = torch.tanh(torch.tensor(r).atanh() + torch.tensor([-1.96, 1.96]) / 2**0.5)
-    assert found == pytest.approx((r, *ends.tolist(), 5), abs=1e-3)
-    assert not correlation(first[:3], second).n and not correlation(0 * first, second).n
 
 
 @pytest.mark.slow

@@ -77,6 +77,7 @@ STOPS = {
     "probe circuits": "probe circuits givt -n 2 --steps 1 --patch 3 --factors color",
     "probe ablate": "probe ablate givt -n 2 --controls 1 --factors color",
     "probe decode": "probe decode givt -n 2",
+    "probe trace": "probe trace maskgit -n 2 --layers 0",
     "explain": "explain givt",
     "data ruler": "data ruler shapes2d --image-size 16 --option per_cell=20 --judges-from dit --out ruler.pt",
 }

@@ -34,7 +34,7 @@ NAMES = {
         ScoreSamples""",
     "vislab.studies": "run_study add_results",
     "vislab.probes": """
-        sites record hooked Heads Heads.run Circuits Ablate Decode Adapter
+        sites record hooked Heads Heads.run Circuits Ablate Decode Trace Adapter
         Probe Probe.measure Probe.draw Probe.scope Probe.per_cell Subject Subject.test_images""",
     "vislab.explain": "explain",
     "vislab.compose": "Term compose diagnose compose_scores overlap",

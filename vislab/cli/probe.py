@@ -24,6 +24,7 @@ ABOUT = {
     "circuits": "find each concept's influential neurons, and their overlap",
     "ablate": "remove or patch the heads or neurons so found, and sample again",
     "decode": "read each factor linearly off each layer, on held-out cells",
+    "trace": "find where held-out cells fail, by repairing one site at a time",
 }
 TABLE_CELLS = 12  # the most whose retrieval table fits a terminal
 
@@ -52,8 +53,8 @@ def _add_probe_flags(parser: ArgumentParser, name: str) -> None:
     add("--out", type=path, metavar="DIR", help="for the JSON and figures (default: under runs/probes)")
     add("--json", action="store_true")
     add("--over-training", action="store_true", help="probe every checkpoint that the run kept")
-    add("-n", type=count, help=f"{'samples' if name == 'ablate' else 'images'} of each cell")
-    noise = 0 if name == "decode" else 0.5
+    add("-n", type=count, help=f"{'samples' if name in ('ablate', 'trace') else 'images'} of each cell")
+    noise = {"decode": 0, "trace": 1}.get(name, 0.5)
     add("--noise", type=float, metavar="X", help=f"share of masked tokens, or noise level (default: {noise})")
     add("--layers", type=_numbers, metavar="0,2", help="(default: all)")
     add("--factors", type=lambda text: text.split(","), metavar="A,B", help="(default: all)")

@@ -8,6 +8,7 @@ from vislab.probes.heads import Heads
 from vislab.probes.hooks import hooked, record, sites
 from vislab.probes.probe import Probe
 from vislab.probes.subject import Subject
+from vislab.probes.tracing import Trace
 
 __all__ = [
     "Ablate",
@@ -17,9 +18,10 @@ __all__ = [
     "Heads",
     "Probe",
     "Subject",
+    "Trace",
     "hooked",
     "record",
     "sites",
 ]
 
-PROBES: dict[str, type[Probe]] = {kind.name: kind for kind in (Heads, Circuits, Ablate, Decode)}
+PROBES: dict[str, type[Probe]] = {kind.name: kind for kind in (Heads, Circuits, Ablate, Decode, Trace)}

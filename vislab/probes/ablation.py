@@ -1,6 +1,6 @@
 """Whether the heads or neurons that a probe found cause anything: change them, and sample again."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -24,7 +24,7 @@ from vislab.probes.subject import ABSENT, Subject
 from vislab.progress import track
 from vislab.runs.run import Run
 from vislab.runtime import derive_seed, on_device
-from vislab.splits import Split
+from vislab.splits import FactorSpace, Split
 
 SHARES = {"heads": 0.25, "neurons": 0.1}
 METHODS = ("mean", "zero", "patch")
@@ -39,29 +39,54 @@ def _replace(chosen: Tensor, value: Tensor | None, x: Tensor) -> Tensor:
     return torch.where(chosen, value, x)
 
 
-def _beside_donors(run: Run, moved: list[str], n: int, seed: int) -> Iterator[Batch]:
-    """Samples for activation patching. The second half of each batch runs the donors, with a weight of 0.
+def beside_donors(
+    run: Run, donors_of: Callable[[Tensor], Iterable[Tensor]], numbers: Sequence[int], n: int, seed: int
+) -> Iterator[Batch]:
+    """Samples for activation patching. In each batch the donors follow the requests, with a weight of 0.
 
-    A donor's condition has the next value of each factor in `moved`.
+    `donors_of` maps the requested classes (batch, factors) to those of each donor. A donor sees the same
+    unfinished image as its request, and has the same exact values where it has the same class.
     """
-    space, model = run.split.space, run.generator
-    sampling = run.sampling_with()
-    shift = torch.tensor([name in moved for name in space.names])
+    model, sampling = run.generator, run.sampling_with()
 
     def guided(classes: Tensor, picks: Tensor) -> Terms:
         condition = model.conditioner.pick_values(classes.to(run.device), picks)
         return model.guided(condition, sampling.guidance)
 
     def make_terms(classes: Tensor, noise: Noise) -> Terms:
-        picks = noise.uniform(len(space.names))
+        picks = noise.uniform(classes.shape[1])
         recipient = guided(classes, picks)
-        donor = guided((classes + shift) % torch.tensor(space.shape), picks)
-        coefficients = recipient.coefficients + (0.0,) * len(recipient.coefficients)
-        return Terms(coefficients, torch.cat([recipient.conditions, donor.conditions]))
+        donors = [guided(donor, picks).conditions for donor in donors_of(classes)]
+        coefficients = recipient.coefficients + (0.0,) * len(recipient.coefficients) * len(donors)
+        return Terms(coefficients, torch.cat([recipient.conditions, *donors]))
 
-    for cells, noise in run.batches(run.all_numbers(n), n, seed):
+    for cells, noise in run.batches(numbers, n, seed):
         tokens = run.sample_tokens(partial(make_terms, classes_of(cells, run.split), noise), noise, sampling)
         yield run.decode(tokens), cells
+
+
+def _next_values(space: FactorSpace, moved: list[str], classes: Tensor) -> list[Tensor]:
+    """One donor, which has the next value of each factor in `moved`."""
+    shift = torch.tensor([name in moved for name in space.names])
+    return [(classes + shift) % torch.tensor(space.shape)]
+
+
+def require_patchable(split: Split, objective: Objective, sampling: Sampling, advice: str) -> None:
+    head = getattr(objective, "head", None)
+    is_indirect = split.counts or sampling.compose or sampling.contrast or sampling.overprompt
+    require(
+        not (is_indirect or (head and not head.composes)),
+        "Patching needs a run that draws a cell directly from its factors, with a head that takes "
+        f"guidance. {advice}",
+    )
+
+
+def judge(run: Run, samples: Iterable[Judged], factors: list[str]) -> Levels:
+    """The accuracies of these samples at each level, in all factors and in each."""
+    metrics = [*CORE, *(f"accuracy.{factor}" for factor in factors)]
+    with on_device(run.device):
+        levels = summarise(run.split, run.evaluator.scores(samples))["levels"]
+    return {level: {metric: scores[metric] for metric in metrics} for level, scores in levels.items()}
 
 
 @dataclass(kw_only=True)
@@ -95,13 +120,8 @@ class Ablate(Probe):
 
     def check(self, split: Split, depth: int, objective: Objective, sampling: Sampling) -> None:
         super().check(split, depth, objective, sampling)
-        head = getattr(objective, "head", None)
-        is_indirect = split.counts or sampling.compose or sampling.contrast or sampling.overprompt
-        require(
-            self.method != "patch" or not (is_indirect or (head and not head.composes)),
-            "Patching needs a run that draws a cell directly from its factors, with a head that takes "
-            "guidance. Use the method mean or zero.",
-        )
+        if self.method == "patch":
+            require_patchable(split, objective, sampling, "Use the method mean or zero.")
 
     def check_adapter(self, adapter: Adapter) -> None:
         raise VislabError(
@@ -141,20 +161,18 @@ class Ablate(Probe):
         n = self.per_cell(subject)
         names = [f"blocks.{layer}.{SITES[self.units]}" for layer in layers]
         values = self.replacements(subject, names)
-        metrics = [*CORE, *(f"accuracy.{factor}" for factor in factors)]
 
         def judged(chosen: Tensor | None = None, moved: list[str] | None = None) -> Levels:
             hooks: dict[str, Hook] = {}
             if chosen is not None:
                 masks = (chosen[..., None, None] if self.units == "heads" else chosen).to(run.device)
                 hooks = {name: partial(_replace, masks[i], values[i]) for i, name in enumerate(names)}
-            with hooked(run, hooks), on_device(run.device):
-                if moved and self.method == "patch":
-                    samples: Iterable[Judged] = _beside_donors(run, moved, n, self.seed)
-                else:
-                    samples = run.draw_with_targets(run.all_numbers(n), n, self.seed)
-                levels = summarise(run.split, run.evaluator.scores(samples))["levels"]
-            return {level: {metric: scores[metric] for metric in metrics} for level, scores in levels.items()}
+            samples: Iterable[Judged] = run.draw_with_targets(run.all_numbers(n), n, self.seed)
+            if moved and self.method == "patch":
+                donors_of = partial(_next_values, run.split.space, moved)
+                samples = beside_donors(run, donors_of, run.all_numbers(n), n, self.seed)
+            with hooked(run, hooks):
+                return judge(run, samples, factors)
 
         intact = judged()
         sets = []

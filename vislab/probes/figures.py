@@ -177,6 +177,26 @@ def ablation(label: str, result: Result) -> Figure:
     return figure
 
 
+def repairs(results: Mapping[str, Result]) -> Figure:
+    levels = sorted({level for result in results.values() for level in result["intact"]}, key=int)
+    names = list(dict.fromkeys(name for result in results.values() for name in result["repairs"]))
+    figure, panels = _grid(len(levels), 1, (3 + 0.7 * len(names), 2.3), sharex=True)
+    for panel, level in zip(panels[:, 0], levels, strict=True):
+        for number, result in enumerate(results.values()):
+            if level not in result["intact"]:
+                continue
+            color, shift = f"C{number}", 0.6 * ((number + 0.5) / len(results) - 0.5)
+            places = [names.index(name) + shift for name in result["repairs"]]
+            panel.axhline(100 * result["intact"][level]["accuracy"], color=color, linewidth=0.8)
+            for kind, marker in (("repaired", "o"), ("control", "x")):
+                accuracy = [100 * repair[kind][level]["accuracy"] for repair in result["repairs"].values()]
+                panel.plot(places, accuracy, marker, color=color)
+        panel.set(ylim=(-3, 103), ylabel=f"Level {level}, right (%)")
+        panel.set_xticks(range(len(names)), names, **TEXT)
+    _legend(figure, list(results), "Line: intact\nDot: repaired\nCross: control")
+    return figure
+
+
 def over_training(by_run: Mapping[str, Sequence[Result]]) -> Figure:
     all_keys = (key for results in by_run.values() for key in results[-1]["summary"])
     keys = [key for key in dict.fromkeys(all_keys) if not key.startswith("untrained.")]

@@ -80,6 +80,16 @@ def responding(response: Tensor, p: Tensor, floor: float) -> Tensor:
     return (p <= ALPHA) & (response > floor)
 
 
+def mixing(response: Tensor, p: Tensor) -> float | None:
+    """The share of all significant response (..., factors) that is not to a head's strongest factor.
+
+    Unlike the share of polysemantic heads, it needs no floor, and is not coarse where heads are few.
+    """
+    significant = response * responding(response, p, 0)
+    total = significant.sum()
+    return float(1 - significant.amax(-1).sum() / total) if total else None
+
+
 @dataclass(kw_only=True)
 class Heads(Probe):
     """A head responds to a factor if it passes a permutation test and `floor`. To two, it is polysemantic.
@@ -139,11 +149,16 @@ class Heads(Probe):
     def measure(self, subject: Subject) -> Result:
         subject.common_width(self.site_names(subject))
         attention = None if isinstance(subject.run, Adapter) else self.attention(subject)
-        sources = {}
+        sources, overall = {}, {}
         for source in SOURCES:
             response, p = self.responses(subject, source)
             count = responding(response, p, self.floor).sum(2)
             shares = {"none": count == 0, "one": count == 1, "several": count > 1}
+            overall[source] = {
+                "polysemantic": float(shares["several"].double().mean()),
+                "silent": float(shares["none"].double().mean()),
+                "mixing": mixing(response, p),
+            }
             sources[source] = {
                 "response": response.round(decimals=4).tolist(),
                 "p": p.round(decimals=4).tolist(),
@@ -152,11 +167,11 @@ class Heads(Probe):
                     (responding(response, p, floor).sum(2) > 1).double().mean(1).tolist() for floor in FLOORS
                 ],
             }
+        names = ("polysemantic", "silent", "mixing") if response.shape[2] > 1 else ("silent",)
         summary = {
-            name + ("" if source == "both" else f".{source}"): float(np.mean(sources[source][share]))
-            for name, share in (("polysemantic", "several"), ("silent", "none"))
+            name + ("" if source == "both" else f".{source}"): overall[source][name]
+            for name in names
             for source in SOURCES
-            if share == "none" or response.shape[2] > 1
         }
         about = {"false_positive_rate": ALPHA, "floors": FLOORS}
         return {"summary": summary, **about, "sources": sources, "attention": attention}

@@ -58,14 +58,37 @@ def intervals(by_seed: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"mean": mean, "low": mean - half, "high": mean + half})
 
 
-def correlation(first: pd.Series, second: pd.Series) -> Estimate:
-    """Pearson's, over the seeds that both have, with Fisher's interval. It needs four that differ."""
+def correlation(first: pd.Series, second: pd.Series, *, within_arms: bool = False) -> tuple[Estimate, float]:
+    """Pearson's over runs, and its p value. The index is `seed`, or `arm` and `seed`. It needs four seeds.
+
+    With one run a seed, the interval is Fisher's. Runs of one seed share a tokenizer, so with more it is a
+    jackknife of Fisher's z that leaves out one seed at a time. `within_arms` subtracts each arm's means.
+    """
     both = pd.concat([first, second], axis=1).dropna()
-    if len(both) < 4 or both.std().min() < 1e-9:
-        return Estimate.of([])
-    result = stats.pearsonr(*both.to_numpy().T)
-    low, high = result.confidence_interval()
-    return Estimate(result.statistic, low, high, len(both))
+    pairs, seeds = both.to_numpy(float), both.index.get_level_values("seed").to_numpy()
+    arms = both.index.get_level_values("arm").factorize()[0] if within_arms else np.zeros(len(both))
+
+    def fisher_z(kept: np.ndarray) -> float:
+        same_arm = arms[kept, None] == arms[kept]
+        centred = pairs[kept] - same_arm @ pairs[kept] / same_arm.sum(1, keepdims=True)
+        if centred.std(0).min() < 1e-9:
+            return math.nan
+        return math.atanh(np.clip(np.corrcoef(centred.T)[0, 1], -1 + 1e-12, 1 - 1e-12))
+
+    n = len(set(seeds))
+    if n < 4:
+        return Estimate.of([]), math.nan
+    z = fisher_z(np.full(len(seeds), True))
+    if n == len(seeds):
+        error, null = (n - 3) ** -0.5, stats.norm()
+    else:
+        left_out = [fisher_z(seeds != seed) for seed in set(seeds)]
+        error, null = max(math.sqrt((n - 1) * np.var(left_out)), 1e-12), stats.t(n - 1)
+    if math.isnan(z + error):
+        return Estimate.of([]), math.nan
+    half = null.ppf(0.975) * error
+    estimate = Estimate(math.tanh(z), math.tanh(z - half), math.tanh(z + half), n)
+    return estimate, float(2 * null.sf(abs(z) / error))
 
 
 def verdict(difference: Estimate, relation: str, *, is_rate: bool = True) -> Outcome:
