@@ -72,6 +72,14 @@ def test_soft_labels_and_regression_enter_the_loss_as_written(kind):
     assert torch.equal(built(kind()).labels(target), target.ids)
 
 
+def test_label_smoothing_spreads_its_share_of_the_label_over_all_codes():
+    head, hidden = built(models.Categorical(label_smoothing=0.2)), torch.randn(5, 8)
+    target = TOKENS.complete(torch.randint(32, (5,)))
+    labels = 0.8 * F.one_hot(target.ids, 32) + 0.2 / 32
+    expected = -(labels * head.predict(hidden).log_softmax(1)).sum(1).mean()
+    torch.testing.assert_close(head.loss(hidden, target), expected)
+
+
 @pytest.mark.parametrize(("bits", "digits"), [(1, [2] * 5), (2, [4, 4, 2]), (9, [32])])
 def test_a_bitwise_head_draws_each_id_as_often_as_its_loss_says(bits, digits):
     head, hidden = built(models.Bitwise(bits=bits)), torch.randn(1, 8)
@@ -161,6 +169,7 @@ def test_overprompting_moves_a_value_away_from_the_other_classes_unless_it_is_gi
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
+        (lambda: models.Categorical(label_smoothing=1), "label_smoothing"),
         (lambda: models.Distance(regression=-1), "regression"),
         (lambda: models.SoftCategorical(soft_labels=float("nan")), "soft_labels"),
         (lambda: models.Distance().build(TokenSpace((1, 1, 1), 3), 8), "discrete tokens"),

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from vislab.config.specs import Configurable
+from vislab.errors import require
 from vislab.models.backbone import zero_linear
 from vislab.models.noise import Noise
 from vislab.models.sampling.composition import Terms
@@ -70,16 +71,28 @@ class Composable(Head):
 
 
 class Categorical(Composable):
-    """A softmax over the codebook, which knows nothing of how codes relate."""
+    """A softmax over the codebook, which knows nothing of how codes relate.
+
+    Args:
+        label_smoothing: The share of a label that is spread evenly over all codes.
+    """
 
     draws_ids = True
+
+    def __init__(self, *, label_smoothing: float = 0.0) -> None:
+        super().__init__()
+        require(
+            0 <= label_smoothing < 1,
+            f"Categorical: label_smoothing must be 0 to below 1, but is {label_smoothing}.",
+        )
+        self.label_smoothing = label_smoothing
 
     def build(self, space: TokenSpace, width: int) -> None:
         self.logits = zero_linear(width, len(space.codes("A categorical head")))
 
     def loss(self, hidden: Tensor, target: Tokens) -> Tensor:
         assert target.ids is not None
-        return F.cross_entropy(self.logits(hidden).float(), target.ids)
+        return F.cross_entropy(self.logits(hidden).float(), target.ids, label_smoothing=self.label_smoothing)
 
     def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
         return self.logits(hidden)
