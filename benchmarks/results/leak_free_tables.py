@@ -11,7 +11,7 @@ from vislab.studies.spec import read_study
 from vislab.studies.statistics import Estimate
 
 RESULTS = Path(__file__).parents[2] / "docs" / "results"
-DRIVERS = {"Shapes2D": "drivers", "Colored MNIST": "drivers-cmnist", "Sprites": "drivers-sprites"}
+DRIVERS = {"Shapes2D": "drivers", "Emoji": "drivers-emoji", "Sprites": "drivers-sprites"}
 OBJECTIVES = {"dit": "DiT", "distance": "Distance head", "maskgit": "MaskGIT"}
 CONDITIONERS = {"linear": "linear", "mlp": "MLP"}
 EFFECTS = {  # by the value that is set against a factor's first one
