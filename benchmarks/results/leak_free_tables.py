@@ -92,6 +92,15 @@ def claim_rows(seeds: pd.DataFrame, claims: Iterable[str]) -> Iterator[list[str]
         yield [f"`{claim}`", *(judged(seeds, claim, level) for level in levels(seeds)[1:])]
 
 
+def conditioner_rows() -> Iterator[list[str]]:
+    """Whether the linear conditioner beats the MLP, leak-free."""
+    for dataset, study in DRIVERS.items():
+        seeds = read(study)
+        for objective, name in OBJECTIVES.items():
+            claim = f"{driver(objective, 'linear')} > {driver(objective, 'mlp')}"
+            yield [dataset, name, *(judged(seeds, claim, level) for level in levels(seeds)[1:])]
+
+
 def own_claims(study: str) -> list[str]:
     return [" ".join(claim) for claim in read_study(study).compare]
 
@@ -109,6 +118,7 @@ def tables() -> dict[str, Iterable[list[str]]]:
         "headline": headline_rows(),
         "dit against maskgit": verdict_rows("dit"),
         "distance against maskgit": verdict_rows("distance"),
+        "linear against mlp": conditioner_rows(),
         "effects": effect_rows(),
         "folder claims": claim_rows(read("folder-sprites"), own_claims("folder")),
         "longer claims": longer_claims(),
