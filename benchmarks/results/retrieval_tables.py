@@ -33,11 +33,10 @@ def retrieval_rows(part: str) -> Iterator[list[str]]:
 
 
 def judge_rows() -> Iterator[list[str]]:
-    before, after = (pd.read_csv(RESULTS / f"celeba-judge{end}.csv") for end in ("-before", ""))
-    judges = [before, *(rows for _, rows in after.groupby("encoder"))]
-    for pictures in after.pictures.unique():
+    rows = pd.read_csv(RESULTS / "celeba-judge.csv")
+    for pictures in rows.pictures.unique():
         row = [pictures.capitalize()]
-        for judge in judges:
+        for _, judge in rows.groupby("encoder"):
             shown = judge[judge.pictures == pictures]
             own = percents(shown.groupby("level").accuracy.mean()) if shown.n.any() else ""
             row += [own, percents(shown[shown.level > 0].groupby("level").impostors.max())]
