@@ -113,7 +113,10 @@ def test_one_faulty_seed_of_an_outside_arm_bars_the_verdict(scorer, fault, fault
 
 
 def retrieval_study(folder, encoders=("net", "net"), **controls):
-    """The first arm leads by 40 points in retrieval. `controls` are its ceilings and floors, by prefix."""
+    """The first arm leads by 40 points in retrieval. `controls` are its ceilings and floors, by prefix.
+
+    A control is one value for both arms, or a value for each by its name.
+    """
     arms = {
         arm: {"accuracy": accuracy, "settings": {"model.evaluation.encoder": encoder}}
         for arm, accuracy, encoder in zip(["first", "second"], [0.6, 0.2], encoders, strict=True)
@@ -122,7 +125,8 @@ def retrieval_study(folder, encoders=("net", "net"), **controls):
     for run in study.glob("runs/*/seed*"):
         rows = pd.read_csv(run / "metrics.csv").query("metric == 'accuracy' and step == 100")
         rows = rows.drop(columns="step").assign(metric=RETRIEVAL)
-        others = [rows.assign(metric=f"{name}_{RETRIEVAL}", value=value) for name, value in controls.items()]
+        own = pd.DataFrame(controls, index=list(arms)).loc[run.parent.name]
+        others = [rows.assign(metric=f"{name}_{RETRIEVAL}", value=value) for name, value in own.items()]
         scores = pd.concat([rows, *others]).to_dict("records")
         (run / "result.json").write_text(json.dumps({"retrieval": {"scores": scores}}))
     collect(study)
@@ -135,6 +139,8 @@ def retrieval_study(folder, encoders=("net", "net"), **controls):
         ({"real": 0.71, "blank": 0.3}, None, ""),
         ({"real": 0.69, "blank": 0}, Fault.BLIND_RETRIEVAL, "Only 69% of the real images of level 2"),
         ({"real": 1, "reconstruction": 0.4, "blank": 0}, Fault.POOR_TOKENIZER, ""),
+        ({"real": 1, "reconstruction": 0.55, "blank": 0}, None, ""),
+        ({"real": 1, "reconstruction": {"first": 1, "second": 0.55}, "blank": 0}, Fault.POOR_TOKENIZER, ""),
         ({"blank": 0}, Fault.BLIND_RETRIEVAL, "retrieval gives no verdict"),
         ({"real": 0.8, "untrained": 0, "blank": 0.5}, Fault.NOISE_WINS, "far above the chance of 12.5%"),
     ],

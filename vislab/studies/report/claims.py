@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from vislab.faults import Fault
+from vislab.metrics.scores import RETRIEVAL
 from vislab.studies.report.differences import Differences
 from vislab.studies.report.doubts import Doubt, doubts_at, task_doubts
 from vislab.studies.statistics import MARGIN, Estimate, Outcome, paired, values, verdict
@@ -51,7 +52,7 @@ def judge_claim(seeds: pd.DataFrame, claim: Claim, level: int, metric: str = "ac
     """The verdict on a claim about image generators. `seeds` is a study's `summary.csv`."""
     gap = paired(seeds, claim.first, claim.second, level, metric)
     first, second = (_counted(seeds, claim, arm, level, metric) for arm in (claim.first, claim.second))
-    return _weigh(claim, gap, first, second, _reconstruct_alike(seeds, claim, level))
+    return _weigh(claim, gap, first, second, _reconstruct_alike(seeds, claim, level, metric))
 
 
 def judge_task_claim(seeds: pd.DataFrame, claim: Claim, level: int, metric: str = "accuracy") -> Verdict:
@@ -84,16 +85,17 @@ def _counted(
     ]
 
 
-def _reconstruct_alike(seeds: pd.DataFrame, claim: Claim, level: int) -> bool:
+def _reconstruct_alike(seeds: pd.DataFrame, claim: Claim, level: int, metric: str) -> bool:
     """Whether both arms lose the same to their tokenizer, as they do if they share one."""
     is_measured = all(
         len(values(seeds, arm, level, "reconstruction_accuracy")) for arm in (claim.first, claim.second)
     )
     if not is_measured and claim.differences.in_tokenizer:
         return False
+    ceilings = ["reconstruction_accuracy", *[f"reconstruction_{RETRIEVAL}"] * (metric == RETRIEVAL)]
     gaps = [
-        values(seeds, claim.first, at, "reconstruction_accuracy")
-        - values(seeds, claim.second, at, "reconstruction_accuracy")
+        values(seeds, claim.first, at, ceiling) - values(seeds, claim.second, at, ceiling)
+        for ceiling in ceilings
         for at in (0, level)
     ]
     shared_seeds = pd.concat(gaps).dropna()
