@@ -18,7 +18,8 @@ arms:
   prefix-jepa: {<<: *prefix, model.objective.jepa: *late}
   smoothed-long: &long  # its curve has the smoothed rung at step 1,000
     <<: *prefix
-    model.objective.head.label_smoothing: 0.1
+    model.objective.head: vislab.models.SmoothedCategorical
+    model.sampling.temperature: 0.5  # at 1, a tenth of the codes would be drawn at random
     trainer.max_steps: 4000
     model.evaluation.every: 500
   smoothed-long-jepa: {<<: *long, model.objective.jepa: *late}

@@ -7,7 +7,7 @@ base:
   model.conditioning.context: 2
   model.optimizer: {lr: 0.003, cooldown: 0.4}
   model.evaluation: {every: 500, samples: 8, final_samples: 32, gallery: 16}
-  model.evaluation.encoder: resnet18.a1_in1k
+  model.evaluation.encoder: facebook/dinov2-small
 arms: [dit, maskgit]
 seeds: [10, 11, 12]
 compare: [dit > maskgit]

@@ -73,7 +73,7 @@ def test_soft_labels_and_regression_enter_the_loss_as_written(kind):
 
 
 def test_label_smoothing_spreads_its_share_of_the_label_over_all_codes():
-    head, hidden = built(models.Categorical(label_smoothing=0.2)), torch.randn(5, 8)
+    head, hidden = built(models.SmoothedCategorical(smoothing=0.2)), torch.randn(5, 8)
     target = TOKENS.complete(torch.randint(32, (5,)))
     labels = 0.8 * F.one_hot(target.ids, 32) + 0.2 / 32
     expected = -(labels * head.predict(hidden).log_softmax(1)).sum(1).mean()
@@ -169,7 +169,7 @@ def test_overprompting_moves_a_value_away_from_the_other_classes_unless_it_is_gi
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: models.Categorical(label_smoothing=1), "label_smoothing"),
+        (lambda: models.SmoothedCategorical(smoothing=1), "smoothing"),
         (lambda: models.Distance(regression=-1), "regression"),
         (lambda: models.SoftCategorical(soft_labels=float("nan")), "soft_labels"),
         (lambda: models.Distance().build(TokenSpace((1, 1, 1), 3), 8), "discrete tokens"),

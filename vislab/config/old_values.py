@@ -28,7 +28,6 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
         "sync_batchnorm": False,
     },
     # Arguments, by the class path that a config stores.
-    "vislab.models.Categorical": {"label_smoothing": 0.0},
     "vislab.models.Jepa": {"teacher_decay": None},
     "vislab.text.Letters": {"dtype": "float32", "preamble": ""},
     "vislab.text.Points24": {"dtype": "float32"},

@@ -4,7 +4,7 @@ from vislab.models.attention import Site
 from vislab.models.backbone import Backbone
 from vislab.models.conditioning import Conditioning
 from vislab.models.coordinates import Coordinates
-from vislab.models.heads.base import Categorical, Head
+from vislab.models.heads.base import Categorical, Head, SmoothedCategorical
 from vislab.models.heads.codes import Distance, SoftCategorical
 from vislab.models.heads.continuous import Mixture, TokenDiffusion
 from vislab.models.heads.lattice import Bitwise, Ordinal, PerDimension
@@ -41,6 +41,7 @@ __all__ = [
     "PerDimension",
     "Sampling",
     "Site",
+    "SmoothedCategorical",
     "SoftCategorical",
     "Terms",
     "TokenDiffusion",

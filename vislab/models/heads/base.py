@@ -71,28 +71,16 @@ class Composable(Head):
 
 
 class Categorical(Composable):
-    """A softmax over the codebook, which knows nothing of how codes relate.
-
-    Args:
-        label_smoothing: The share of a label that is spread evenly over all codes.
-    """
+    """A softmax over the codebook, which knows nothing of how codes relate."""
 
     draws_ids = True
-
-    def __init__(self, *, label_smoothing: float = 0.0) -> None:
-        super().__init__()
-        require(
-            0 <= label_smoothing < 1,
-            f"Categorical: label_smoothing must be 0 to below 1, but is {label_smoothing}.",
-        )
-        self.label_smoothing = label_smoothing
 
     def build(self, space: TokenSpace, width: int) -> None:
         self.logits = zero_linear(width, len(space.codes("A categorical head")))
 
     def loss(self, hidden: Tensor, target: Tokens) -> Tensor:
         assert target.ids is not None
-        return F.cross_entropy(self.logits(hidden).float(), target.ids, label_smoothing=self.label_smoothing)
+        return F.cross_entropy(self.logits(hidden).float(), target.ids)
 
     def predict(self, hidden: Tensor, *inputs: Tensor) -> Tensor:
         return self.logits(hidden)
@@ -103,3 +91,20 @@ class Categorical(Composable):
         log_p = (predict() / temperature).log_softmax(-1)
         ids = noise.choice(log_p)
         return ids, log_p.gather(-1, ids[..., None])[..., 0]
+
+
+class SmoothedCategorical(Categorical):
+    """`Categorical` under label smoothing.
+
+    Args:
+        smoothing: The share of a label that is spread evenly over all codes.
+    """
+
+    def __init__(self, *, smoothing: float = 0.1) -> None:
+        super().__init__()
+        require(0 <= smoothing < 1, f"SmoothedCategorical: smoothing is 0 to below 1, but is {smoothing}.")
+        self.smoothing = smoothing
+
+    def loss(self, hidden: Tensor, target: Tokens) -> Tensor:
+        assert target.ids is not None
+        return F.cross_entropy(self.logits(hidden).float(), target.ids, label_smoothing=self.smoothing)
