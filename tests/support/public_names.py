@@ -16,7 +16,8 @@ NAMES = {
         Metric Metric.score""",
     "vislab.models": """
         Denoising CoInD Masked Causal Jepa
-        Categorical Distance SoftCategorical Bitwise PerDimension Ordinal Mixture TokenDiffusion
+        Categorical SmoothedCategorical Distance SoftCategorical Bitwise PerDimension Ordinal Mixture
+        TokenDiffusion
         Sampling Sampling.accept_only
         Objective Objective.build Objective.loss Objective.sample Objective.loss_at Objective.check
         Objective.check_conditioning Objective.regularise
