@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import jepa_tables
 import pandas as pd
 import probe_tables
 from leak_free_tables import CONDITIONERS, DRIVERS, OBJECTIVES, driver
@@ -71,6 +72,7 @@ def draw(results: Path, panels: list[Panel]) -> Figure:
 
 def draw_all(results: Path) -> None:
     with paper_style():
+        jepa_tables.draw().savefig(results / "jepa" / "curves.png", dpi=160)
         probe_tables.draw().savefig(results / "probes" / "repairs.png", dpi=160)
         for name, panels in PICTURES.items():
             draw(results, panels).savefig(results / f"{name}.png", dpi=160)

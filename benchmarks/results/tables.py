@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import all_cells_tables
+import jepa_tables
 import language_tables
 import leak_free_tables
 import probe_tables
@@ -22,6 +23,7 @@ PAGES = {
     DOCS / "results" / "language" / "README.md": language_tables,
     DOCS / "results" / "retrieval" / "README.md": retrieval_tables,
     DOCS / "results" / "probes" / "README.md": probe_tables,
+    DOCS / "results" / "jepa" / "README.md": jepa_tables,
 }
 TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
 
