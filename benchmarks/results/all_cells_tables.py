@@ -103,8 +103,12 @@ def rate(seeds: pd.DataFrame, arm: str, level: int, metric: str = "accuracy", in
     return Estimate.of(values(seeds, arm, level, metric).tolist()).percent(interval=interval)
 
 
+def levels(seeds: pd.DataFrame) -> list[int]:
+    return sorted(set(seeds.level))
+
+
 def by_level(seeds: pd.DataFrame, arm: str, metric: str) -> str:
-    return " / ".join(rate(seeds, arm, level, metric, interval=False) for level in LEVELS)
+    return " / ".join(rate(seeds, arm, level, metric, interval=False) for level in levels(seeds))
 
 
 def comparison(seeds: pd.DataFrame, claim: str, level: int, metric: str = "accuracy") -> list[str]:

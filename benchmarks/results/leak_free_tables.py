@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
-from all_cells_tables import WELL_FORMED, comparison, rate
+from all_cells_tables import WELL_FORMED, by_level, comparison, levels, rate
 
 from vislab.studies.report.effects import factor_effects
 from vislab.studies.spec import read_study
@@ -29,14 +29,6 @@ def read(name: str) -> pd.DataFrame:
 def driver(objective: str, embedding: str, cells: str = "seen") -> str:
     """The name of an arm of the study `drivers`."""
     return f"{objective}+embedding-{embedding}+cells-{cells}"
-
-
-def levels(seeds: pd.DataFrame) -> list[int]:
-    return sorted(set(seeds.level))
-
-
-def by_level(seeds: pd.DataFrame, arm: str, metric: str) -> str:
-    return " / ".join(rate(seeds, arm, level, metric, interval=False) for level in levels(seeds))
 
 
 def accuracies(seeds: pd.DataFrame, arm: str) -> list[str]:
