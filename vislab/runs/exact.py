@@ -13,7 +13,7 @@ from vislab.errors import listing, require, unknown
 from vislab.models import Conditioning
 from vislab.runs.prompts import CellPrompts, Prompt, ScenePrompts
 from vislab.runs.store.lineage import TrainingData
-from vislab.splits.space import CellLike, _parse, plain
+from vislab.splits.space import CellLike, parse_pairs, plain
 
 
 class Requests(NamedTuple):
@@ -127,7 +127,7 @@ class ExactValues:
     def _separate(self, request: Any) -> tuple[dict[Any, Any], dict[str, dict[str, float]]]:
         """The classes of a request, and its exact values by factor and name."""
         if isinstance(request, str) and "=" in request and "." in request:
-            pairs = _parse(request)
+            pairs = parse_pairs(request)
         else:
             pairs = list(request.items()) if isinstance(request, Mapping) else []
         factors = {plain(name): name for name in self.prompts.split.space.names}

@@ -76,7 +76,7 @@ class FactorSpace:
         """Like `codes`, by name, for a cell that may leave factors out."""
         require(isinstance(cell, str | Mapping), f"{cell!r} is not a cell. Write factor=value,factor=value.")
         codes: dict[str, int] = {}
-        for key, value in _parse(cell) if isinstance(cell, str) else cell.items():
+        for key, value in parse_pairs(cell) if isinstance(cell, str) else cell.items():
             name = self.names[_position("factor", key, self.names)]
             require(name not in codes, f"{cell!r} gives {name} twice.")
             codes[name] = _position(name, value, self.factors[name])
@@ -95,7 +95,8 @@ class FactorSpace:
         return "; ".join(self.format(self.cell_at(cell)) for cell in cells[:3]) + more
 
 
-def _parse(text: str) -> list[tuple[str, str]]:
+def parse_pairs(text: str) -> list[tuple[str, str]]:
+    """The two sides of each `=` in text such as `shape=circle,color=red`."""
     pairs: list[tuple[str, str]] = []
     offset = 0
     while offset < len(text) or not pairs:
