@@ -10,13 +10,16 @@ from conftest import call, fit, randomise
 
 from vislab import load_run
 from vislab.config.presets import find_config
+from vislab.config.specs import spec_of
 from vislab.datasets.builtin.shapes2d import Shapes2D
 from vislab.errors import VislabError
 from vislab.runtime import seeded
 from vislab.tokenizers import FSQ, VAE, VQ, Pixels, Pretrained
+from vislab.tokenizers.store import load_tokenizer, save_tokenizer, unscaled_fingerprint
 from vislab.training.jobs import make_job, resolve
 
 IMAGES = Shapes2D(per_cell=2).images(np.arange(16))
+CELL = "shape=circle,color=red,size=small"
 SMALL_DATA = ("--data.options.per_cell=20", "--trainer.accelerator=cpu")
 
 
@@ -87,12 +90,12 @@ def test_the_adapter_reconstructs_as_diffusers_does(tmp_path, kind, patch):
     assert (tokenizer.encode(IMAGES).ids is not None) == (kind == "VQModel")
 
 
-def test_a_run_keeps_its_pretrained_autoencoder(tmp_path):
+def test_a_run_keeps_a_copy_of_an_autoencoder_from_a_folder(tmp_path):
     saved_autoencoder("AutoencoderKL", tmp_path / "vae")
     choice = ["--tokenizer.config=pretrained", f"--tokenizer.model.tokenizer.name={tmp_path / 'vae'}"]
     run = fit(tmp_path / "run", *choice, "--tokenizer.trainer.max_steps=0")
     shutil.rmtree(tmp_path / "vae")
-    assert load_run(run).sample("shape=circle,color=red,size=small", n=2).shape == (2, 3, 32, 32)
+    assert load_run(run).sample(CELL, n=2).shape == (2, 3, 32, 32)
     assert json.loads((run / "provenance.json").read_text())["tokenizer_saw_held_out"] is None
 
 
@@ -104,12 +107,53 @@ def test_other_weights_under_the_same_name_are_another_tokenizer(tmp_path):
     assert make_job(resolve(args)).key != before
 
 
-def test_a_model_of_the_hub_is_known_by_its_commit(tmp_path, monkeypatch):
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
-    repository, commit = tmp_path / "models--lab--vae", "c" * 40
-    saved_autoencoder("AutoencoderKL", repository / "snapshots" / commit)
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text(commit)
-    assert built(Pretrained("lab/vae")).origin() == commit
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Put a model into Hugging Face's cache, as the newest commit of lab/vae."""
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    repository = tmp_path / "hub" / "models--lab--vae"
+
+    def put(commit, scale):
+        snapshot = repository / "snapshots" / commit
+        randomise(saved_autoencoder("AutoencoderKL", snapshot), scale).save_pretrained(snapshot)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs" / "main").write_text(commit)
+        return snapshot
+
+    return put
+
+
+def test_a_model_of_the_hub_is_known_by_its_commit(publish):
+    snapshot = publish("c" * 40, 0.1)
+    first, copied = built(Pretrained("lab/vae")), built(Pretrained(str(snapshot)))
+    assert first.origin() == "c" * 40
+    publish("d" * 40, 0.2)
+    second = built(Pretrained("lab/vae"))
+    assert unscaled_fingerprint(copied) == unscaled_fingerprint(first) != unscaled_fingerprint(second)
     with pytest.raises(VislabError, match="no folder, nor found on the hub"):
         Pretrained("lab/other").origin()
+
+
+def test_runs_name_a_model_of_the_hub_and_hold_no_copy(publish, tmp_path, monkeypatch):
+    monkeypatch.setenv("VISLAB_CACHE", str(tmp_path / "cache"))
+    snapshot = publish("c" * 40, 0.1)
+    choice = ["--tokenizer.config=pretrained", "--tokenizer.model.tokenizer.name=lab/vae"]
+    run = fit(tmp_path / "run", *choice, "--tokenizer.trainer.max_steps=0", "--trainer.max_steps=1")
+    files = [*tmp_path.rglob("tokenizer.pt"), *tmp_path.rglob("*.ckpt")]
+    assert len(files) == 4 and not any(b"decoder.conv_in.weight" in file.read_bytes() for file in files)
+
+    drawn = load_run(run).sample(CELL, n=2)
+    publish("d" * 40, 0.2)
+    assert torch.equal(load_run(run).sample(CELL, n=2), drawn)
+    shutil.rmtree(snapshot)
+    with pytest.raises(VislabError, match=r"'lab/vae' at c{40} is no folder, nor found on the hub"):
+        load_run(run)
+
+
+def test_an_earlier_file_with_a_copy_opens_without_the_hub(tmp_path):
+    saved_autoencoder("AutoencoderKL", tmp_path / "vae")
+    tokenizer, spec = built(Pretrained(str(tmp_path / "vae"))), spec_of(Pretrained("lab/gone"))
+    del tokenizer.architecture["_commit"]
+    save_tokenizer(tmp_path / "tokenizer.pt", tokenizer, spec)
+    opened, _ = load_tokenizer(tmp_path / "tokenizer.pt", trust=False)
+    assert torch.equal(opened.reconstruct(IMAGES), tokenizer.reconstruct(IMAGES))

@@ -12,7 +12,7 @@ from vislab.tokenizers.base import Tokenizer
 
 def unscaled_fingerprint(tokenizer: Tokenizer) -> str:
     """A fingerprint of the weights without `mean` and `std`, which each run fits for itself."""
-    state = tokenizer.state_dict()
+    state = dict(tokenizer.named_parameters()) | tokenizer.state_dict()  # which leaves out weights of the hub
     return weights_fingerprint({name: value for name, value in state.items() if name not in ("mean", "std")})
 
 
