@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from vislab.datasets.builtin.scenes import TASKS
 from vislab.datasets.builtin.shapes2d import MEMBERS
 from vislab.datasets.source import Rows, Source, Stored
 from vislab.io.cache import ReadOnlyCache, cached
@@ -59,7 +60,8 @@ def cached_hashes(source: Source) -> Hashes:
 
 def needs_checks(source: Source) -> bool:
     """Generated images need none, and scenes without objects are meant to be equal."""
-    return not (source.labels_only or source.layouts is not None or type(source) in MEMBERS.values())
+    is_generated = type(source) in (MEMBERS | TASKS).values()
+    return not (source.labels_only or source.layouts is not None or is_generated)
 
 
 def held_out_copies(source: Source, split: Split) -> NDArray[np.bool_]:

@@ -20,6 +20,7 @@ from vislab.datasets.builtin.dsprites import DSprites
 from vislab.datasets.builtin.mpi3d import Mpi3D, Mpi3DComplex
 from vislab.datasets.builtin.objects2d import Objects2D
 from vislab.datasets.builtin.objects2d_free import FreeObjects2D
+from vislab.datasets.builtin.scenes import TASKS
 from vislab.datasets.builtin.shapes2d import MEMBERS
 from vislab.datasets.builtin.shapes3d import Shapes3D
 from vislab.datasets.image_checks import held_out_copies, pixel_warnings, set_aside_test_copies
@@ -42,6 +43,7 @@ SOURCES: dict[str, type[Source]] = {
     **MEMBERS,
     "objects2d": Objects2D,
     "objects2d-free": FreeObjects2D,
+    **TASKS,
     "folder": Folder,
     "shapes3d": Shapes3D,
     "dsprites": DSprites,
@@ -151,6 +153,9 @@ def open_data(
 
     parameters = inspect.signature(source_class).parameters
     arguments = dict(options or {})
+    diagonals = None if "diagonals" in parameters else arguments.pop("diagonals", None)  # of any square grid
+    names_cells = split is not None or bool(hold_out)
+    require(diagonals is None or not names_cells, "Give only one of diagonals, a split and cells to hold out.")
     for name, value in arguments.items():
         if name not in parameters or name in ("root", "space"):
             raise unknown(f"option of {dataset}", name, sorted(set(parameters) - {"root", "space"}))
@@ -182,6 +187,10 @@ def open_data(
     source = source_class(**arguments)
 
     space = source.table.space
+    if source.holds_out_diagonals and diagonals is None and not names_cells:
+        diagonals = space.shape[0] // 2
+    if diagonals is not None:
+        chosen = Split.diagonals(space, diagonals)
     if chosen is None:
         if default_split:
             note("These factors have no split of their own. Name cells with --hold-out, or give --split.")
@@ -224,6 +233,8 @@ def data_names(data: Mapping[str, Any]) -> dict[str, str]:
     elif hold_out := data["hold_out"]:
         cells = [hold_out] if isinstance(hold_out, str) else hold_out
         split = f"without {listing(cells, 3)}"
+    elif (diagonals := (data.get("options") or {}).get("diagonals")) is not None:
+        split = f"without {diagonals} of its diagonals"
     else:
         split = default_split or "the dataset's own"
     if dataset in ("folder", "arrays"):

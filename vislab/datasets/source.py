@@ -40,6 +40,8 @@ class Source(ABC):
     labels_only: bool = False
     """Whether the pixels are missing, so that the items can only be counted."""
     default_split: str | None = None
+    holds_out_diagonals: bool = False
+    """Whether half of the diagonals of its grid are held out, unless a split or cells are named."""
     photographs: bool = False
     """Whether its judge is a linear one on a pretrained encoder."""
     caveats: Sequence[str] = ()

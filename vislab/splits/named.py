@@ -6,7 +6,7 @@ from pathlib import Path
 
 from vislab.errors import unknown
 from vislab.io.files import PathLike
-from vislab.splits.builtin import celeba, cmnist, shapes3d, videos
+from vislab.splits.builtin import celeba, cmnist, scenes, shapes3d, videos
 from vislab.splits.builtin.grids import CARS3D, DSPRITES, MPI3D, MPI3D_COMPLEX, MPI3D_EARLY
 from vislab.splits.builtin.shapes2d import FAMILY
 from vislab.splits.space import FactorSpace
@@ -14,6 +14,7 @@ from vislab.splits.split import Split, read_manifest
 
 SHAPES2D = FAMILY["shapes2d"].space
 OBJECTS2D = FactorSpace({"objects": range(9)})
+SCENES = {task: scenes.task_space(task) for task in scenes.FACTORS}
 
 
 def _of_counts(space: FactorSpace) -> Split:
@@ -67,6 +68,8 @@ NAMED: dict[str, Callable[[], Split]] = {
     **{name: partial(Split.corner, style.space, style.corner) for name, style in RELATIVES.items()},
     "objects2d": partial(_of_counts, OBJECTS2D),
     "objects2d-dev": partial(_of_counts, FactorSpace({"objects": [0, 1, 9, 10]})),
+    **{task: partial(Split.diagonals, space, 3) for task, space in SCENES.items()},
+    **{f"{task}-dev": partial(Split.diagonals, space, 3, first=1) for task, space in SCENES.items()},
     "shapes3d": _at_most_one(shapes3d.SPACE, object_hue=6, shape=["sphere"], scale=6),
     "shapes3d-dev": _at_most_one(shapes3d.SPACE, object_hue=range(4), shape=["cube"], scale=range(2)),
     "dsprites": _at_most_one(

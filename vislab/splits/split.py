@@ -102,6 +102,29 @@ class Split:
         return cls(space, (offset >= 0) & (offset < width))
 
     @classmethod
+    def diagonals(cls, space: FactorSpace, held_out: int, *, first: int | None = None) -> Self:
+        """Hold out so many diagonals of a square grid, at a constant number of training images.
+
+        Diagonal d pairs value i of the first factor with value i + d of the second, wrapping around. The last
+        diagonals are held out, or those from `first` on. The seen cells keep two diagonals' worth of images.
+        """
+        require(
+            len(space.shape) > 1 and space.shape[0] == space.shape[1] > 2,
+            f"Diagonals need two first factors with as many values, three or more, but the space is {space}.",
+        )
+        side = space.shape[0]
+        require(
+            _is_whole(held_out) and 0 <= held_out <= side - 2,
+            f"diagonals must be a whole number from 0 to {side - 2}, but is {held_out!r}. "
+            "It takes two seen diagonals to tell the factors apart.",
+        )
+        require(first is None or _is_whole(first), f"first must be a whole number, but is {first!r}.")
+        rows, columns, *_ = np.indices(space.shape)
+        start = side - held_out if first is None else first
+        split = cls(space, (columns - rows - start) % side >= held_out)
+        return split.with_weights([({}, 2 / (side - held_out))])
+
+    @classmethod
     def corner(cls, space: FactorSpace, cell: CellLike) -> Self:
         """Train on `cell` and on its neighbours, which differ from it in one factor."""
         centre = space.cell(space.codes(cell))

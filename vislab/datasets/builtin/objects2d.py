@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.datasets.builtin import shapes2d
+from vislab.datasets.builtin.scenes import draw
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Rows, Source, Table
 from vislab.errors import VislabError, require, require_known, require_positive, require_seed
@@ -143,6 +144,5 @@ class Objects2D(Scenes):
         jitter = self.jitter[rows][taken]
         color, radius = looks(kind, jitter)
         covered = shapes2d.coverage(kind >= 2, 0.5 + STYLE.position_jitter * jitter[:, 4:], radius, size)
-        tiles = torch.ones(*layouts.shape, 3, size, size)
-        tiles[taken] = shapes2d.paint(covered, color).mul_(255).round_().div_(255)
-        return rearrange(tiles, "n (y x) c h w -> n c (y h) (x w)", y=SIDE)
+        tiles = draw(taken.view(-1, 1), covered, color)
+        return rearrange(tiles, "(n y x) c h w -> n c (y h) (x w)", y=SIDE, x=SIDE)

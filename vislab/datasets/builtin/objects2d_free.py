@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from vislab.datasets.builtin import shapes2d
 from vislab.datasets.builtin.objects2d import KINDS, Scenes, looks, object_texts, read_object
+from vislab.datasets.builtin.scenes import draw, scatter
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Rows
 from vislab.errors import require
@@ -34,19 +35,11 @@ def unpack(layouts: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def random_layouts(counts: Tensor, uniform: Tensor) -> Tensor:
-    """Layouts with `counts` (n,) objects, from uniform numbers (n, 2, SLOTS).
-
-    Each object takes any position that keeps the gap to those before it or, if none is left, the roomiest.
-    """
-    layouts = torch.zeros(len(counts), SLOTS, dtype=torch.int64)
-    room = torch.full((len(counts), len(POSITIONS)), GAP**2)
-    for slot in range(int(counts.max())):
-        free_so_far = (room == room.amax(1, keepdim=True)).cumsum(1)
-        number = (uniform[:, 0, slot, None] * free_so_far[:, -1:]).long()
-        position = POSITIONS[torch.searchsorted(free_so_far, number, right=True)[:, 0]]
-        layouts[:, slot] = pack((uniform[:, 1, slot] * len(KINDS)).long(), position) * (slot < counts)
-        room = room.minimum((POSITIONS - position[:, None]).square().sum(2))
-    return layouts
+    """Layouts with `counts` (n,) objects, from uniform numbers (n, 2, SLOTS)."""
+    used = max(int(counts.max()), 1)
+    positions = scatter(POSITIONS, GAP, uniform[:, 0, :used])
+    layouts = pack((uniform[:, 1, :used] * len(KINDS)).long(), positions)
+    return F.pad(layouts * (torch.arange(used) < counts[:, None]), (0, SLOTS - used))
 
 
 def exact_values(layouts: Tensor) -> Tensor:
@@ -114,6 +107,4 @@ class FreeObjects2D(Scenes):
         jitter = self.jitter[rows][taken]
         color, radius = looks(kinds, jitter)
         centre = (positions + jitter[:, 4:] / 2) / SIZE
-        ink = 1 - shapes2d.paint(shapes2d.coverage(kinds >= 2, centre, radius * TILE / SIZE, SIZE), color)
-        scenes = torch.ones(len(layouts), 3, SIZE, SIZE).index_add_(0, taken.nonzero()[:, 0], ink, alpha=-1)
-        return scenes.clamp_(0, 1).mul_(255).round_().div_(255)
+        return draw(taken, shapes2d.coverage(kinds >= 2, centre, radius * TILE / SIZE, SIZE), color)

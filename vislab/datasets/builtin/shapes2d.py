@@ -38,11 +38,18 @@ def _hexagon(x: Tensor, y: Tensor, radius: Tensor) -> Tensor:
     return torch.maximum(y.abs(), (ROOT3 * x.abs() + y.abs()) / 2) - radius * ROOT3 / 2
 
 
+def _frame(x: Tensor, y: Tensor, radius: Tensor) -> Tensor:
+    """A square whose hole has three sevenths of its side."""
+    half_side = radius / ROOT2
+    return (torch.maximum(x.abs(), y.abs()) - 5 / 7 * half_side).abs() - 2 / 7 * half_side
+
+
 SHAPES = {
     "circle": Shape(lambda x, y, radius: (x**2 + y**2).sqrt() - radius, math.pi, 2 * math.pi),
     "triangle": Shape(_triangle, 3 * ROOT3 / 4, 3 * ROOT3),
     "wedge": Shape(lambda x, y, radius: _triangle(y, -x, radius), 3 * ROOT3 / 4, 3 * ROOT3),
     "square": Shape(lambda x, y, radius: torch.maximum(x.abs(), y.abs()) - radius / ROOT2, 2, 4 * ROOT2),
+    "frame": Shape(_frame, 80 / 49, 40 / 7 * ROOT2),
     "diamond": Shape(lambda x, y, radius: (x.abs() + y.abs() - radius) / ROOT2, 2, 4 * ROOT2),
     "cross": Shape(_cross, 20 / 9, 8),
     "hexagon": Shape(_hexagon, 3 * ROOT3 / 2, 6),

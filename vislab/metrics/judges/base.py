@@ -1,8 +1,8 @@
 """The interface of a judge."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor
 
@@ -11,6 +11,15 @@ from vislab.datasets.source import Source
 from vislab.io.digests import fingerprint
 from vislab.runtime import weights_fingerprint
 from vislab.user_code import code_of
+
+
+class SceneObject(NamedTuple):
+    """An object that a judge has found. A blot that is no object has neither a shape nor a colour."""
+
+    shape: str | None
+    color: str | None
+    x: float
+    y: float
 
 
 class Reading(NamedTuple):
@@ -22,10 +31,15 @@ class Reading(NamedTuple):
     """(n,): whether the image could be one of the dataset's."""
     layout: Tensor | None = None
     """(n, places): what stands where, in a scene."""
+    objects: Sequence[Sequence[SceneObject]] | None = None
+    """The objects of each image, from a judge that names the kinds of error."""
 
 
 class Judge(Configurable, ABC):
     """Reads the factors off images. `__init__` takes settings, and `fit` learns from real images."""
+
+    error_kinds: ClassVar[Sequence[str]] = ()
+    """The kinds of error that `errors` tells apart."""
 
     @abstractmethod
     def read(self, images: Tensor) -> Reading:
@@ -41,6 +55,10 @@ class Judge(Configurable, ABC):
     def same_layout(self, found: Tensor, asked: Tensor) -> Tensor:
         """(n,): whether each layout that it read is the one that was asked for."""
         return (found == asked).all(1)
+
+    def errors(self, reading: Reading, asked: Tensor) -> Tensor:
+        """(n, error kinds): what is wrong with images that should show the classes `asked` (n, factors)."""
+        return asked.new_zeros(len(asked), 0).bool()
 
     def fit(self, source: Source) -> None:
         """Learn from the dataset's training part, once and under a fixed seed, and keep that in tensors."""

@@ -48,7 +48,8 @@ class Jury:
     def metrics(self, split: Split) -> list[str]:
         overall = [prefix + name for prefix in self.by_prefix for name in CORE]
         by_factor = ["accuracy", PIXEL_PROBE] if self.pixel_probe else ["accuracy"]
-        return overall + [f"{name}.{factor}" for name in by_factor for factor in split.space.names]
+        errors = [f"error.{kind}" for kind in self.main.error_kinds]
+        return overall + errors + [f"{name}.{factor}" for name in by_factor for factor in split.space.names]
 
     def tally(self, split: Split, batches: Iterable[Judged]) -> Tensor:
         """(cells, 1 + metrics): images judged, then the hits of each metric. Tallies can be added."""
@@ -67,7 +68,7 @@ class Jury:
                 if reading.layout is not None:
                     right &= judge.same_layout(reading.layout, layouts[0])
                 hits += [right, right & reading.well_formed]
-            hits.append(readings[0].classes == wanted)
+            hits += [self.main.errors(readings[0], wanted), readings[0].classes == wanted]
             if self.pixel_probe:
                 hits.append(self.pixel_probe.read(images.cpu()).classes == wanted)
             counts.index_add_(0, cells, torch.column_stack(hits))

@@ -11,6 +11,7 @@ import torch
 
 from vislab.config.classes import instantiate
 from vislab.config.specs import spec_of
+from vislab.datasets.builtin.scenes import TASKS, SceneTask
 from vislab.datasets.builtin.shapes2d import MEMBERS, Shapes2D
 from vislab.datasets.source import Source
 from vislab.errors import VislabError, require
@@ -30,6 +31,7 @@ from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.judges.shapes.free_detector import FreeDetector, has_free_coordinates
 from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge
 from vislab.metrics.judges.shapes.pixel_probe import PixelProbe, train_pixel_probe
+from vislab.metrics.judges.shapes.scene import SceneJudge
 from vislab.runtime import load_tensors, save_tensors, seeded
 from vislab.user_code import code_of
 
@@ -76,6 +78,8 @@ def cached_judges(source: Source, steps: int | None = None, encoder: Encoder | N
         if detector := detector_of(source):
             key = "free_detector" if detector is FreeDetector else "detector"
             return save_tensors(folder / "judge.pt", {key: asdict(detector.for_space(space))})
+        if type(source) in TASKS.values() and isinstance(source, SceneTask):
+            return save_tensors(folder / "judge.pt", {"scene": asdict(SceneJudge.for_source(source))})
         checkpoint = folder / "checkpoint.pt"
         length = learned_steps(source, steps)
         judge = _train_learned(source, length, checkpoint) if length else None
@@ -190,6 +194,8 @@ def migrate_judges(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _built_in_judges(stored: dict[str, Any]) -> dict[str, Judge]:
+    if "scene" in stored:
+        return {"scene": SceneJudge(**stored["scene"])}
     if "detector" in stored:
         return {"detector": Detector(**stored["detector"])}
     if "free_detector" in stored:

@@ -196,7 +196,7 @@ def _learned_judge_table(shown: ShownResults) -> TextTable:
 
 def _built_in_judge_table(shown: ShownResults) -> TextTable:
     rows = []
-    for arm, judge in product(shown.arms, ("geometric", "linear", "detector")):
+    for arm, judge in product(shown.arms, ("geometric", "linear", "detector", "scene")):
         if _is_measured(shown, arm, f"{judge}_accuracy"):
             rows.append([arm, judge, *_core_means(shown, arm, f"{judge}_")])
     caption = "Accuracy / well formed, in %, under the judge that leads unless you name your own."

@@ -1,1 +1,1 @@
-"""The judges of Shapes2D and Objects2D, which know what those datasets draw."""
+"""The judges of Shapes2D and of the generated scenes, which know what those datasets draw."""

@@ -3,17 +3,15 @@
 from dataclasses import astuple, dataclass
 from typing import ClassVar
 
-import numpy as np
 import torch
-from scipy import ndimage
 from torch import Tensor
-from torch.nn import functional as F
 
 from vislab.datasets.builtin.objects2d_free import FREE, SLOTS, TILE, FreeObjects2D, pack, unpack
 from vislab.datasets.scenes import SceneFormat
 from vislab.datasets.source import Source
 from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Reading
+from vislab.metrics.judges.shapes.blots import find_blots
 from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge
 
@@ -23,25 +21,6 @@ STRAY = -1  # in a layout that was read: a blot that is no object
 
 def has_free_coordinates(source: Source) -> bool:
     return isinstance(source, FreeObjects2D)
-
-
-def blots(image: Tensor, least_ink: float) -> list[tuple[Tensor, Tensor]]:
-    """The centre (x, y) of each connected patch of ink, and a tile around it that shows no other.
-
-    The tile of a blot that is too large for one is blank.
-    """
-    ink = (1 - image).amax(0).numpy()
-    labels, count = ndimage.label(ink > least_ink)
-    found = []
-    for label, box in enumerate(ndimage.find_objects(labels, MOST)[:count], 1):
-        own = labels == label
-        y, x = (round(index + 0.5) for index in ndimage.center_of_mass(ink * own))
-        with_soft_edge = torch.from_numpy(ndimage.binary_dilation(own, np.ones((3, 3))))
-        alone = F.pad(image.where(with_soft_edge, 1), [TILE // 2] * 4, value=1)
-        tile = alone[:, y : y + TILE, x : x + TILE]
-        fits = max(own[box].shape) <= TILE
-        found.append((torch.tensor([x, y]), tile if fits else torch.ones_like(tile)))
-    return found
 
 
 @dataclass(frozen=True)
@@ -55,16 +34,14 @@ class FreeDetector(Detector):
 
     def read(self, images: Tensor) -> Reading:
         single = GeometricJudge(self.misfit, **ANY_INK)
-        by_image = [blots(image, single.least_ink) for image in images]
-        taken = torch.arange(MOST) < torch.tensor([len(found) for found in by_image])[:, None]
+        taken, positions, tiles = find_blots(images, single.least_ink, TILE, MOST)
         layout = torch.zeros_like(taken, dtype=torch.int64)
         well_formed = ~taken
         if taken.any():
-            positions, tiles = zip(*(blot for found in by_image for blot in found), strict=True)
-            reading = single.read(torch.stack(tiles))
+            reading = single.read(tiles)
             shape, color, size = reading.classes.T
             is_object = size == 0  # what Shapes2D calls large
-            layout[taken] = pack(2 * shape + color, torch.stack(positions)).where(is_object, STRAY)
+            layout[taken] = pack(2 * shape + color, positions).where(is_object, STRAY)
             well_formed[taken] = reading.well_formed & is_object
         return Reading(self.cells_of(taken.sum(1)), well_formed.all(1), layout)
 
