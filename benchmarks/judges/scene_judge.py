@@ -19,7 +19,11 @@ from vislab.metrics.judges.garbage import GARBAGE
 from vislab.metrics.judges.shapes.scene import SceneJudge
 
 CIRCLE, SQUARE, TRIANGLE = range(3)
-SETTINGS = {"6x6": {}, "6x6 lattice": {"lattice": True}, "10x10 distractors": {"values": 10, "distractors": 2}}
+SETTINGS = {
+    "6x6": {},
+    "6x6 lattice": {"lattice": True},
+    "10x10 distractors": {"values": 10, "distractors": 2},
+}
 
 
 def planted(source):
@@ -35,7 +39,12 @@ def planted(source):
 
     yield "a circle removed", "missing", source.render(changed(kinds, 0, -1), colors, places), rows
     for name, shape in (("square", SQUARE), ("triangle", TRIANGLE)):
-        yield f"a circle made a {name}", "missing", source.render(changed(kinds, 0, shape), colors, places), rows
+        yield (
+            f"a circle made a {name}",
+            "missing",
+            source.render(changed(kinds, 0, shape), colors, places),
+            rows,
+        )
 
     grid = torch.cartesian_prod(source.axis, source.axis)
     occupied = places.where(kinds[..., None] >= 0, places[:, :1])

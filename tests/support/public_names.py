@@ -7,7 +7,7 @@ NAMES = {
     "vislab": "load_run Run.sample Run.sweep Run.measure Run.predict Run.evaluate",
     "vislab.splits": """
         load_split FactorSpace FactorSpace.cells
-        Split.explicit Split.corner Split.threshold Split.random Split.band Split.whole_values
+        Split.explicit Split.corner Split.threshold Split.random Split.band Split.diagonals Split.whole_values
         Split.with_weights Split.with_examples Split.level Split.cells Split.ids Split.save""",
     "vislab.datasets": "load_dataset Source Source.images Table Table.rows",
     "vislab.metrics": """

@@ -155,7 +155,9 @@ def open_data(
     arguments = dict(options or {})
     diagonals = None if "diagonals" in parameters else arguments.pop("diagonals", None)  # of any square grid
     names_cells = split is not None or bool(hold_out)
-    require(diagonals is None or not names_cells, "Give only one of diagonals, a split and cells to hold out.")
+    require(
+        diagonals is None or not names_cells, "Give only one of diagonals, a split and cells to hold out."
+    )
     for name, value in arguments.items():
         if name not in parameters or name in ("root", "space"):
             raise unknown(f"option of {dataset}", name, sorted(set(parameters) - {"root", "space"}))

@@ -48,11 +48,12 @@ class SceneJudge(Judge):
     def read(self, images: Tensor) -> Reading:
         with autocast(images.device, bf16=False):
             scenes, well_formed = self.find_objects(F.adaptive_avg_pool2d(images, self.canvas))
-        classes = [
-            [known.index(cell[name]) if cell.get(name) in known else -1 for name, known in self.factors.items()]
-            for cell in map(self.cell_shown, scenes)
-        ]
-        return Reading(torch.tensor(classes), well_formed, objects=scenes)
+        classes = torch.tensor([self.classes_of(self.cell_shown(scene)) for scene in scenes])
+        return Reading(classes, well_formed, objects=scenes)
+
+    def classes_of(self, cell: Mapping[str, str | None]) -> list[int]:
+        shown = ((cell.get(name), known) for name, known in self.factors.items())
+        return [known.index(value) if value in known else -1 for value, known in shown]
 
     def find_objects(self, images: Tensor) -> tuple[list[list[SceneObject]], Tensor]:
         """The objects of each image, and (n,) whether their ideal shapes explain nearly all of its ink."""
@@ -77,8 +78,8 @@ class SceneJudge(Judge):
         owners, centres = taken.nonzero()[:, 0], corners + TILE * (best.centre - 0.5)
         columns = (part.tolist() for part in (owners, is_object, kind, color, centres))
         for owner, is_readable, kind_code, color_code, (x, y) in zip(*columns, strict=True):
-            names = (list(OBJECTS)[kind_code], list(COLORS)[color_code]) if is_readable else (None, None)
-            scenes[owner].append(SceneObject(*names, x, y))
+            found = SceneObject(list(OBJECTS)[kind_code], list(COLORS)[color_code], x, y)
+            scenes[owner].append(found if is_readable else SceneObject(None, None, x, y))
         explained = torch.zeros(len(images)).index_add_(0, owners, (ink - best.error) * is_object)
         return scenes, explained > (1 - self.well_formed_unexplained) * (1 - images).square().sum((1, 2, 3))
 
