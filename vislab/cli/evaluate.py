@@ -171,11 +171,11 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
 def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
     from vislab.metrics import load_scorer
     from vislab.runs.loading import load_run
-    from vislab.runs.store.packing import open_folder
+    from vislab.runs.store.exported import open_run
 
     scorer = load_scorer(ruler=args.ruler, trust=args.trust)
     run = load_run(args.folder, trust=args.trust)
-    provenance = open_folder(args.folder)[0].provenance()
+    provenance = open_run(args.folder)[0].provenance()
     for part in ("data", "split"):
         same = provenance["fingerprints"][part] == scorer.ruler.fingerprints[part]
         require(same, f"The {part} of {args.folder} is not that of {args.ruler}.")

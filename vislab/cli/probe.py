@@ -79,12 +79,12 @@ def probe(args: Namespace) -> None:
     from vislab.io.digests import fingerprint
     from vislab.probes import PROBES
     from vislab.probes.figures import labels
-    from vislab.runs.store.folder import RunFolder
+    from vislab.runs.store.exported import open_run
 
     probe_class = PROBES[args.probe]
     flags = {field.name: getattr(args, field.name) for field in fields(probe_class)}
     chosen = probe_class(**{name: value for name, value in flags.items() if value is not None})
-    files = [path if path.is_file() else RunFolder(path).checkpoint for path in args.folders]
+    files = [path if path.is_file() else open_run(path)[1] for path in args.folders]
     written = [(str(file.resolve()), file.stat().st_mtime_ns) for file in files if file.is_file()]
     key = fingerprint(chosen.settings, args.over_training, written)[:8]
     out = args.out or Path("runs", "probes", f"{args.probe}-{key}")

@@ -19,8 +19,8 @@ from vislab.io.files import PathLike, exclusive
 from vislab.metrics.gauge import Gauge
 from vislab.runs.loading import load_run
 from vislab.runs.run import Run
+from vislab.runs.store.exported import Export, open_run
 from vislab.runs.store.folder import RunFolder
-from vislab.runs.store.packing import open_folder
 from vislab.runtime import weights_fingerprint
 
 SAMPLES = 512  # over all cells, unless that leaves a cell fewer than CELL_SAMPLES
@@ -41,7 +41,8 @@ def explain(
     path = Path(run).expanduser()
     require(out or not path.is_file(), "To explain a checkpoint file, name a folder with --out.")
     loaded = load_run(path, trust=trust)
-    folder, _ = open_folder(path)
+    folder, _ = open_run(path)
+    require(out or not isinstance(folder, Export), "To explain an export, name a folder with --out.")
     if root:
         loaded.training_data.open(root)  # a wrong one is a mistake, and no reason to leave parts out
     target = Path(out).expanduser() if out else folder.explanation

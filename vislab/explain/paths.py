@@ -26,7 +26,7 @@ def trace_paths(run: Run, folder: RunFolder, gauge: Gauge | None, scales: Sequen
     require(
         steps,
         "This run kept no samples of its evaluations. Those that an earlier vislab or a Trainer of your own "
-        "trained have none.",
+        "trained have none, and nor has an export.",
     )
     snapshots = [read_snapshot(folder.snapshot(step)) for step in steps]
     shared = set.intersection(*(set(cells.tolist()) for _, cells in snapshots))

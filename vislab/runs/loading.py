@@ -1,6 +1,7 @@
 """Opening a stored run."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,16 @@ from vislab.io.files import PathLike
 from vislab.metrics import Metric
 from vislab.metrics.evaluator import Evaluator
 from vislab.metrics.gallery import Gallery
-from vislab.metrics.judges.store import load_jury
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.progress import note
 from vislab.runs.design import Design, Evaluation
 from vislab.runs.run import Run
+from vislab.runs.store.exported import Export, open_run
 from vislab.runs.store.folder import RunFolder, ema_weights
 from vislab.runs.store.identity import code_settings, differences, explain, is_under
 from vislab.runs.store.lineage import Lineage, TrainingData
-from vislab.runs.store.migrate import load_checkpoint
-from vislab.runs.store.packing import open_folder
 from vislab.runtime import best_device, has_bf16, restore, seeded
 from vislab.splits import load_split
-from vislab.tokenizers.store import load_tokenizer
 
 PARTS: dict[str, type] = {"objective": Objective, "backbone": Backbone, "conditioning": Conditioning}
 
@@ -36,14 +34,28 @@ def load_run(
 ) -> Run:
     """Open a generator's run folder, with the EMA weights of its last checkpoint.
 
-    `path` may also be a checkpoint file, such as one that Lightning's ModelCheckpoint wrote.
+    `path` may also be a checkpoint file, such as one that Lightning's ModelCheckpoint wrote, or a folder
+    that `vislab export` wrote. If there is no such path, `owner/name` or `owner/name@revision` names an
+    export on the Hugging Face hub.
     `step` names a kept checkpoint instead, or with 0 the weights of the untrained model.
     A run that names classes from outside vislab runs their code, and so needs `trust=True`.
     """
-    folder, file = open_folder(Path(path).expanduser())
+    path = Path(path).expanduser()
+    folder, file = open_run(path)
+    with folder.naming_damage() if isinstance(folder, Export) else nullcontext():
+        run = _trained_run(path, folder, file, step, trust)
+    device = torch.device(device or best_device())
+    run.generator.to(device).eval()
+    run.tokenizer.to(device)
+    run.bf16 = run.bf16 and has_bf16(device)
+    return run
+
+
+def _trained_run(path: Path, folder: RunFolder, file: Path, step: int | None, trust: bool) -> Run:
+    """On the CPU, and in the precision that it trained in."""
     provenance = _generator_provenance(folder)
     checkpoint = _checkpoint(folder, file, step)
-    if not folder.finished and step is None and file == folder.checkpoint and Path(path).is_dir():
+    if not folder.finished and step is None and file == folder.checkpoint and path.is_dir():
         note(f"{folder.path} is unfinished. Using step {checkpoint['global_step']}.")
     if trust:
         _note_edited_code(folder, provenance["settings"])
@@ -54,11 +66,7 @@ def load_run(
     if step == 0:
         weights |= dict(run.generator.named_parameters())
     restore(run.generator, weights, file)
-
-    device = torch.device(device or best_device())
-    run.generator.to(device).eval()
-    run.tokenizer.to(device)
-    run.bf16 = has_bf16(device) and "bf16" in provenance["hardware"]["precision"]
+    run.bf16 = "bf16" in provenance["hardware"]["precision"]
     run.step = checkpoint["global_step"] if step is None else step
     return run
 
@@ -72,11 +80,11 @@ def read_run(
     """
     provenance = folder.provenance()
     split = data.split if data else load_split(folder / "split.json")
-    tokenizer, tokenizer_spec = load_tokenizer(folder / "tokenizer.pt", trust=trust)
+    tokenizer, tokenizer_spec = folder.load_tokenizer(trust)
     own_judge = design.evaluation.judge or (data.source.judge if data else None)
     evaluator = Evaluator(
         split=split,
-        jury=load_jury(folder / "judge.pt", trust=trust, own=own_judge),
+        jury=folder.load_jury(trust, own_judge),
         ceilings=folder.ceilings(),
         gallery=Gallery.load(folder / "gallery.pt") if "encoder" in provenance else None,
         warnings=provenance.get("warnings", ()),
@@ -125,14 +133,16 @@ def _generator_provenance(folder: RunFolder) -> dict[str, Any]:
 
 def _checkpoint(folder: RunFolder, file: Path, step: int | None) -> dict[str, Any]:
     mend = "Restore it, or remove the run and train again." if folder.finished else "Let its training go on."
+    if isinstance(folder, Export):
+        mend = f"Get its {file.name} again."
     require(file.exists(), f"{folder.path} has no checkpoint. {mend}")
-    checkpoint = load_checkpoint(file)
+    checkpoint = folder.load_checkpoint(file)
     last = checkpoint["global_step"]
     if step is None or step in (0, last):
         return checkpoint
     if step not in folder.kept_steps():
         raise unknown("step", step, map(str, sorted({0, *folder.kept_steps(), last})))
-    return load_checkpoint(folder.kept(step))
+    return folder.load_checkpoint(folder.kept(step))
 
 
 def _note_edited_code(folder: RunFolder, settings: Mapping[str, Any]) -> None:

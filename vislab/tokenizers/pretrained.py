@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from vislab.errors import VislabError, require, require_positive
 from vislab.io.digests import file_digest, fingerprint
+from vislab.io.hub import commit_of, hub_file
 from vislab.io.json_files import read_json
 from vislab.tokenizers.base import Tokenizer
 
@@ -49,24 +50,16 @@ class Pretrained(Tokenizer):
         if self._folder.is_dir():
             files = [*self._folder.glob(CONFIG), *sorted(self._folder.glob("*.safetensors"))]
             return fingerprint([file_digest(file) for file in files])
-        parts = self._download(CONFIG, self.revision).parts
-        return parts[parts.index("snapshots") + 1]
+        return commit_of(self._download(CONFIG, self.revision))
 
     @property
     def _folder(self) -> Path:
         return Path(self.name, self.subfolder or "")
 
     def _download(self, file: str, revision: str | None) -> Path:
-        from huggingface_hub import hf_hub_download
-
-        try:
-            return Path(hf_hub_download(self.name, file, subfolder=self.subfolder, revision=revision))
-        except (OSError, ValueError) as error:
-            wanted = f"{self.name!r} at {revision}" if revision else repr(self.name)
-            problem = str(error).strip().splitlines()[0]
-            raise VislabError(
-                f"The autoencoder {wanted} is no folder, nor found on the hub with a {file}. {problem}"
-            ) from None
+        wanted = f"{self.name!r} at {revision}" if revision else repr(self.name)
+        failure = f"The autoencoder {wanted} is no folder, nor found on the hub with a {file}."
+        return hub_file(self.name, Path(self.subfolder or "", file).as_posix(), revision, failure)
 
     def build(self, image_size: int) -> None:
         if self.architecture and not self.commit:  # the run holds a copy, which is loaded next

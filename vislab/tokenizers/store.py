@@ -16,11 +16,15 @@ def unscaled_fingerprint(tokenizer: Tokenizer) -> str:
     return weights_fingerprint({name: value for name, value in state.items() if name not in ("mean", "std")})
 
 
-def save_tokenizer(path: Path, tokenizer: Tokenizer, spec: Mapping[str, Any]) -> None:
+def tokenizer_record(tokenizer: Tokenizer, spec: Mapping[str, Any]) -> dict[str, Any]:
     """`spec` holds the `class_path` and `init_args` that made the tokenizer."""
     shape = {"image_size": tokenizer.image_size, "architecture": tokenizer.architecture}
     shape["frames"] = tokenizer.grid[0]
-    save_tensors(path, {"spec": dict(spec), **shape, "state": tokenizer.state_dict()})
+    return {"spec": dict(spec), **shape, "state": tokenizer.state_dict()}
+
+
+def save_tokenizer(path: Path, tokenizer: Tokenizer, spec: Mapping[str, Any]) -> None:
+    save_tensors(path, tokenizer_record(tokenizer, spec))
 
 
 def build_as_stored(tokenizer: Tokenizer, stored: Mapping[str, Any]) -> None:
@@ -33,7 +37,11 @@ def build_as_stored(tokenizer: Tokenizer, stored: Mapping[str, Any]) -> None:
 
 def load_tokenizer(path: Path, *, trust: bool) -> tuple[Tokenizer, dict[str, Any]]:
     """The tokenizer, frozen, and its spec."""
-    stored = load_tensors(path)
+    return tokenizer_from(load_tensors(path), path, trust=trust)
+
+
+def tokenizer_from(stored: Mapping[str, Any], path: Path, *, trust: bool) -> tuple[Tokenizer, dict[str, Any]]:
+    """As `load_tokenizer`, from the `tokenizer_record` that was read from `path`."""
     spec = with_old_values(stored["spec"])
     with seeded(0):
         tokenizer = instantiate(spec, Tokenizer, trust=trust)

@@ -15,6 +15,7 @@ from vislab.datasets.source import Rows, Source
 from vislab.errors import VislabError, require, require_positive
 from vislab.io.cache import cached, remembered
 from vislab.io.digests import file_digest, fingerprint
+from vislab.io.hub import hub_file
 from vislab.io.json_files import read_json
 from vislab.metrics.features.networks import Dinov2, Timm, Vjepa2
 from vislab.progress import slices
@@ -179,14 +180,10 @@ def _fetch(name: str, revision: str) -> tuple[Path, str]:
 
 @cache
 def _download(name: str, revision: str) -> tuple[Path, str]:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        folder = Path(hf_hub_download(name, FILES[0], revision=revision or None)).parent
-        hf_hub_download(name, FILES[1], revision=folder.name)
-    except (OSError, ValueError) as error:
-        problem = str(error).strip().splitlines()[0]
-        raise VislabError(f"The encoder {name!r} is no folder, nor found on the hub. {problem}") from None
+    require(name, "This export's encoder was a folder. Name a copy of that folder with --encoder.")
+    failure = f"The encoder {name!r} is no folder, nor found on the hub."
+    folder = hub_file(name, FILES[0], revision, failure).parent
+    hub_file(name, FILES[1], folder.name, failure)
     return folder, folder.name
 
 

@@ -18,6 +18,9 @@ from vislab.errors import VislabError, require
 from vislab.io.files import atomic, require_empty, write_text
 from vislab.io.json_files import read_json, write_json
 from vislab.io.yaml_files import dump_yaml, read_yaml
+from vislab.metrics.judges.base import Judge
+from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.store import load_jury
 from vislab.metrics.scores import Score
 from vislab.runs.store.identity import (
     IDENTITY_VERSION,
@@ -27,8 +30,10 @@ from vislab.runs.store.identity import (
     explain,
     is_under,
 )
-from vislab.runs.store.migrate import current_config, current_provenance
+from vislab.runs.store.migrate import current_config, current_provenance, load_checkpoint
 from vislab.runtime import load_tensors
+from vislab.tokenizers import Tokenizer
+from vislab.tokenizers.store import load_tokenizer
 
 RUN_FORMAT = 1
 LIBRARIES = ("torch", "lightning", "diffusers", "vector-quantize-pytorch", "numpy")
@@ -118,6 +123,15 @@ class RunFolder:
         whole = isinstance(rows, list) and all(isinstance(row, dict) and keys <= set(row) for row in rows)
         require(whole, f"{path} is not a list of scores. Restore the file.")
         return rows
+
+    def load_checkpoint(self, file: Path) -> dict[str, Any]:
+        return load_checkpoint(file)
+
+    def load_tokenizer(self, trust: bool) -> tuple[Tokenizer, Config]:
+        return load_tokenizer(self / "tokenizer.pt", trust=trust)
+
+    def load_jury(self, trust: bool, own: Judge | None) -> Jury:
+        return load_jury(self / "judge.pt", trust=trust, own=own)
 
     def check_weights(self) -> None:
         """Refuse damaged ones. A user may have removed them, to keep the results alone."""

@@ -185,16 +185,16 @@ def config_settings(config: Config) -> Identity:
 
 def code_settings(settings: Any) -> Identity:
     """A fingerprint of each class or function of a user's that these settings name."""
-    found = {f"code.{text}": code_fingerprint(text) for text in sorted(set(_texts(settings)))}
+    found = {f"code.{text}": code_fingerprint(text) for text in sorted(set(texts_in(settings)))}
     return {key: value for key, value in found.items() if value}
 
 
-def _texts(content: Any) -> Iterator[str]:
+def texts_in(content: Any) -> Iterator[str]:
     if isinstance(content, str):
         yield content
     elif isinstance(content, Mapping | list):
         for item in content.values() if isinstance(content, Mapping) else content:
-            yield from _texts(item)
+            yield from texts_in(item)
 
 
 def stored_tokenizer(name: str, settings: Identity) -> Config:
@@ -250,7 +250,7 @@ def require_continues(owner: str, stored: Identity, requested: Identity) -> None
     """Refuse weights that belong to another kind of run than the requested one."""
     changed = differences(stored, requested)
     measured_by = [stored[key] for key in stored if is_under(key, "model.evaluation", "tokenizer", "data")]
-    frozen_code = {f"code.{path}" for path in _texts(measured_by)}  # the stored ceilings depend on it
+    frozen_code = {f"code.{path}" for path in texts_in(measured_by)}  # the stored ceilings depend on it
     fixed = {key: changed[key] for key in changed if role_of(key) is Role.FIXED or key in frozen_code}
     require(
         not fixed,

@@ -1,0 +1,32 @@
+"""Files of the Hugging Face hub, through its own cache."""
+
+import re
+from pathlib import Path
+
+from vislab.errors import VislabError, require
+
+
+def is_commit(revision: object) -> bool:
+    return isinstance(revision, str) and bool(re.fullmatch("[0-9a-f]{40}", revision))
+
+
+def hub_file(repository: str, file: str, revision: str | None, failure: str) -> Path:
+    """Download a file unless the cache has it. If it cannot be had, the message begins with `failure`."""
+    from huggingface_hub import hf_hub_download
+
+    for name in (file, revision or ""):  # huggingface_hub joins both to the path of its cache
+        is_relative = not re.match(r"[/\\]|\w:", name) and ".." not in name
+        require(is_relative, f"{failure} {name!r} is a path, and no name on the hub.")
+    try:
+        return Path(hf_hub_download(repository, file, revision=revision or None))
+    except Exception as error:  # the hub's own errors, and those of whichever HTTP library it uses
+        problem = str(error).strip().partition("\n")[0]
+        raise VislabError(f"{failure} {problem}") from None
+
+
+def commit_of(file: Path) -> str:
+    """Of a file that `hub_file` gave, which lies at snapshots/<commit>/<name>."""
+    snapshot = next(
+        folder for folder in file.parents if folder.parent.name == "snapshots" and is_commit(folder.name)
+    )
+    return snapshot.name
