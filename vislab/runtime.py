@@ -112,6 +112,34 @@ def autocast(device: torch.device, bf16: bool) -> AbstractContextManager[Any]:
     return torch.autocast(device.type, torch.bfloat16, enabled=bf16)
 
 
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """True float32, in which judges, tokenizers and encoders give the same numbers on every device.
+
+    Beside autocast, this turns off TF32, which cuDNN uses by default from Ampere on, and whatever the caller
+    allowed with `torch.set_float32_matmul_precision`. The caller's settings come back afterwards.
+    """
+    backends: Any = torch.backends
+    with ExitStack() as stack:
+
+        def change(owner: Any, setting: str, value: object) -> None:
+            if (earlier := getattr(owner, setting)) != value:
+                stack.callback(setattr, owner, setting, earlier)
+                setattr(owner, setting, value)
+
+        if hasattr(backends, "fp32_precision"):
+            # Parents come first, so that an operation which only follows its parent is left as it is.
+            cudnn, mkldnn = backends.cudnn, backends.mkldnn
+            for owner in (backends, cudnn, cudnn.conv, backends.cuda.matmul, mkldnn.conv, mkldnn.matmul):
+                change(owner, "fp32_precision", "ieee")
+        else:  # before torch 2.9
+            change(backends.cudnn, "allow_tf32", False)
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        with autocast(device, bf16=False):
+            yield
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from handing each step's buffers back to the system, which slows training by a quarter."""
     if platform.libc_ver()[0] == "glibc":

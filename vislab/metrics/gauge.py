@@ -19,7 +19,7 @@ from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.learned import LearnedJudge, augment
 from vislab.metrics.judges.linear import LinearJudge
 from vislab.metrics.scores import batch_size, source_batches
-from vislab.runtime import autocast, load_tensors, save_tensors, seeded
+from vislab.runtime import full_precision, load_tensors, save_tensors, seeded
 from vislab.user_code import code_of
 
 IMAGES = 2048  # at most, shared evenly among the cells
@@ -54,7 +54,7 @@ class Regression:
     bias: Tensor
 
     def read_values(self, images: Tensor) -> dict[str, Tensor]:
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             values = self.judge.features(images) @ self.weight.T + self.bias
         return dict(zip(self.labels, values.T, strict=True))
 

@@ -18,7 +18,7 @@ from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.judges.garbage import garbage, rough
 from vislab.metrics.judges.learned import augment
 from vislab.progress import slices
-from vislab.runtime import CPU, autocast, load_tensors, save_tensors, seeded
+from vislab.runtime import CPU, full_precision, load_tensors, save_tensors, seeded
 
 FRAMES = 4096  # of real images or clips to fit on, shared evenly among the cells
 BATCH = 64
@@ -35,7 +35,7 @@ class Projection(NamedTuple):
     """Projected images that show no object. A query that is nearest to one retrieves no cell."""
 
     def __call__(self, features: Tensor) -> Tensor:
-        with autocast(CPU, bf16=False):
+        with full_precision(CPU):
             return features @ self.weight + self.bias
 
 
@@ -93,7 +93,7 @@ def fit_projection(objects: Tensor, labels: Tensor, no_objects: Tensor) -> Proje
     scale = std * len(std) ** 0.5
     x, y = weights.sqrt() * (features - mean) / scale, weights.sqrt() * targets
 
-    with autocast(CPU, bf16=False):
+    with full_precision(CPU):
         # Ridge regression in its dual form, which also gives each row's prediction by all the others.
         inverse = torch.cholesky_inverse(torch.linalg.cholesky(x @ x.T + PENALTY * torch.eye(len(x))))
         dual = inverse @ y

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vislab.config.specs import Configurable
 from vislab.errors import VislabError, require
-from vislab.runtime import autocast
+from vislab.runtime import full_precision
 
 MAX_CODES = 2**16
 NOT_FINITE = "A sample is not finite. Lower the guidance or the learning rate."
@@ -30,7 +30,7 @@ class Tokens(NamedTuple):
 
 def nearest_codes(vectors: Tensor, codebook: Tensor) -> Tensor:
     """Vectors (..., dim) to the ids (...) of the nearest codes."""
-    with autocast(vectors.device, bf16=False):
+    with full_precision(vectors.device):
         norms = codebook.square().sum(1)
         chunks = vectors.float().flatten(0, -2).split(1024)
         nearest = [torch.addmm(norms, chunk, codebook.T, alpha=-2).argmin(1) for chunk in chunks]
@@ -204,7 +204,7 @@ class Tokenizer(Configurable, nn.Module, ABC):
     @torch.no_grad()
     def encode_raw(self, images: Tensor) -> Tensor:
         """Vectors (batch, tokens, dim) before scaling, as the cache keeps them."""
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             latents = self.to_latents(images.flatten(0, -4))
         return rearrange(latents, "(b t) d h w -> b (t h w) d", b=len(images))
 
@@ -220,7 +220,7 @@ class Tokenizer(Configurable, nn.Module, ABC):
         """Ids or vectors to images or clips from 0 to 1."""
         frames, height, width = self.grid
         latents = self.space().complete(tokens).vectors * self.std + self.mean
-        with autocast(tokens.device, bf16=False):
+        with full_precision(tokens.device):
             images = self.from_latents(rearrange(latents, "b (t h w) d -> (b t) d h w", h=height, w=width))
         require(images.isfinite().all(), "The tokenizer decoded an image that is not finite. Train it again.")
         return (images.unflatten(0, (len(tokens), -1)) if frames > 1 else images).clamp(0, 1)

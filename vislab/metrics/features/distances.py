@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vislab.runtime import autocast
+from vislab.runtime import full_precision
 
 BLOCK = 512  # rows of a matrix over all pairs that exist at once
 
@@ -18,7 +18,7 @@ def psnr(squared_error: float) -> float:
 
 def nearest(queries: Tensor, known: Tensor) -> Tensor:
     """For each query, the position of the known vector at the least cosine distance."""
-    with autocast(queries.device, bf16=False):
+    with full_precision(queries.device):
         directions = F.normalize(known)
         return torch.cat([(part @ directions.T).argmax(1) for part in queries.split(BLOCK)])
 

@@ -21,9 +21,9 @@ from vislab.metrics.features.networks import Dinov2, Timm, Vjepa2
 from vislab.progress import slices
 from vislab.runtime import (
     CPU,
-    autocast,
     batch_scale,
     best_device,
+    full_precision,
     load_tensors,
     on_device,
     save_tensors,
@@ -132,7 +132,7 @@ class Encoder:
         parts = []
         clips = images if images.ndim == 5 else images[:, None]
         batch_size = max(1, batch_scale(device) * BATCH_PIXELS // (clips.shape[1] * self.size**2))
-        with autocast(device, bf16=False):
+        with full_precision(device):
             for part in clips.split(batch_size):
                 frames = part.flatten(0, 1).to(resizing_device)
                 frames = F.interpolate(frames, self.size, mode="bicubic", antialias=True)

@@ -12,7 +12,7 @@ from vislab.metrics.judges.base import Reading
 from vislab.metrics.judges.corruptions import CORRUPTIONS, partners
 from vislab.metrics.judges.garbage import garbage, rough
 from vislab.metrics.judges.learned import LearnedJudge, augment, presence_loss
-from vislab.runtime import autocast, best_device
+from vislab.runtime import best_device, full_precision
 
 UNMOVED = 3  # clips of a batch whose motion is corrupted; each of CORRUPTIONS adds one more clip
 UNPARTNERED = 2  # clips of a batch whose partner is erased
@@ -86,7 +86,7 @@ class ClipJudge(LearnedJudge):
 
     @torch.no_grad()
     def read(self, images: Tensor) -> Reading:
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             score, presence, logits = self.eval()(images)
         present = presence > self.least_presence
         well_formed = present & (score > self.threshold)

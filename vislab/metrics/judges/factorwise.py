@@ -14,6 +14,7 @@ from vislab.datasets.source import Rows, Source
 from vislab.metrics.judges.base import Reading
 from vislab.metrics.judges.changes import LOST, border_color
 from vislab.metrics.judges.learned import LearnedJudge, augment
+from vislab.runtime import CPU, full_precision
 
 SILHOUETTE, PALETTE, WHOLE = range(3)
 """The views, in the order in which they are preferred."""
@@ -56,8 +57,8 @@ class FactorwiseJudge(LearnedJudge):
         self.register_buffer("views", torch.full((len(shape),), WHOLE))
 
     def palette_logits(self, images: Tensor) -> list[Tensor]:
-        features = PALETTE_GAIN * palette(images.float().cpu()).sqrt()
-        with torch.autocast("cpu", enabled=False):
+        with full_precision(CPU):
+            features = PALETTE_GAIN * palette(images.float().cpu()).sqrt()
             return list(self.by_palette(features).split(self.shape, dim=1))
 
     def classes_by_view(self, images: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from vislab.datasets.scenes import SceneFormat
 from vislab.errors import require
 from vislab.metrics.judges.base import Judge
 from vislab.metrics.scores import CORE, PIXEL_PROBE, Judged, Score, cell_score, classes_of
+from vislab.runtime import best_device, full_precision
 from vislab.splits import Split
 
 
@@ -56,7 +57,8 @@ class Jury:
         counts = torch.zeros(len(split.space), 1 + len(self.metrics(split)), dtype=torch.int64)
         for images, cells, *layouts in batches:
             wanted = classes_of(cells, split)
-            readings = [judge.read(images.cpu()) for judge in self.by_prefix.values()]
+            with full_precision(best_device()):  # a user's judge too
+                readings = [judge.read(images.cpu()) for judge in self.by_prefix.values()]
             hits = [torch.ones_like(cells)]
             for judge, reading in zip(self.by_prefix.values(), readings, strict=True):
                 require(

@@ -18,8 +18,8 @@ from vislab.metrics.judges.garbage import garbage, rough
 from vislab.progress import track
 from vislab.runtime import (
     CPU,
-    autocast,
     best_device,
+    full_precision,
     load_tensors,
     save_tensors,
     seeded,
@@ -73,7 +73,7 @@ class LearnedJudge(nn.Module, Judge):
         """What the last layer gives (n, outputs), and the presence (n,)."""
         device = best_device()
         centred = (images.to(device) * 2 - 1).contiguous(memory_format=torch.channels_last)
-        with autocast(device, bf16=False):
+        with full_precision(device):
             hidden = to_best_device(self.body)[:-1](centred)
             return self.body[-1](hidden).cpu(), to_best_device(self.presence)(hidden)[:, 0].cpu()
 
@@ -94,7 +94,7 @@ class LearnedJudge(nn.Module, Judge):
     def features(self, images: Tensor) -> Tensor:
         """The last feature map and the hidden layer after it, side by side as (n, features)."""
         body, device = to_best_device(self.eval().body), best_device()
-        with autocast(device, bf16=False):
+        with full_precision(device):
             feature_map = body[:-3](images.to(device) * 2 - 1)
             return torch.cat([feature_map, body[-3:-1](feature_map)], dim=1).cpu()
 
@@ -193,7 +193,7 @@ def train_judge(
     Training goes on from the file `checkpoint`, if it exists, and saves to it every minute.
     """
     table = source.table
-    with seeded(0), autocast(CPU, bf16=False), torch.enable_grad():
+    with seeded(0), full_precision(CPU), torch.enable_grad():
         rows = table.rows("train")
         rows = rows[torch.randperm(len(rows)).numpy()]
         calibration_size = min(max(len(rows) // 8, 1), max(1024 // source.frames, 128))

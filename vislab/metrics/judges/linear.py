@@ -15,7 +15,7 @@ from vislab.metrics.judges.corruptions import CORRUPTIONS, partners
 from vislab.metrics.judges.garbage import garbage, rough
 from vislab.metrics.judges.learned import PASS_RATE, READ_RATE, augment
 from vislab.progress import slices
-from vislab.runtime import autocast, seeded, weights_fingerprint
+from vislab.runtime import full_precision, seeded, weights_fingerprint
 
 IMAGES = 4096  # at most, shared evenly among the cells
 ROUGH = 3  # of each 32 are also roughened
@@ -38,7 +38,7 @@ class LinearJudge(Judge):
         return torch.cat(self.encoder(images), dim=1)
 
     def read(self, images: Tensor) -> Reading:
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             features = self.features(images)
             outputs = features @ self.weight.T + self.bias
             present = features @ self.presence_weight + self.presence_bias > 0

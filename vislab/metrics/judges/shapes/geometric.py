@@ -13,7 +13,7 @@ from vislab.datasets.builtin.shapes2d import SHAPES, shape_coverage
 from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Judge, Reading
 from vislab.metrics.judges.corruptions import gaussian_blur
-from vislab.runtime import autocast
+from vislab.runtime import full_precision
 from vislab.splits.builtin.shapes2d import FAMILY, RADII, RGB
 
 
@@ -94,7 +94,7 @@ class GeometricJudge(Judge):
     def best_fit(self, images: Tensor) -> tuple[Tensor, Fit, Tensor]:
         """Which shape fits each image better, that fit, and whether the image shows one object."""
         style = FAMILY[self.member]
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             first, second = (fit(images, shape, style.background) for shape in style.shapes)
             stray = stray_area(images, style.background)
         shape = (second.error < first.error).long()

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from vislab.datasets.source import Source
 from vislab.metrics.judges.base import Judge, Reading
-from vislab.runtime import autocast, weights_fingerprint
+from vislab.runtime import full_precision, weights_fingerprint
 
 IMAGES = 512  # of each cell
 ITERATIONS = 200
@@ -23,7 +23,7 @@ class PixelProbe(Judge):
     bias: Tensor
 
     def read(self, images: Tensor) -> Reading:
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             outputs = images.flatten(1) @ self.weight.T + self.bias
         return Reading((outputs > 0).long(), torch.ones(len(images), dtype=torch.bool))
 

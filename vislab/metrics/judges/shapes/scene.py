@@ -15,7 +15,7 @@ from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Judge, Reading, SceneObject
 from vislab.metrics.judges.shapes.blots import find_blots
 from vislab.metrics.judges.shapes.geometric import Fit, fit
-from vislab.runtime import autocast
+from vislab.runtime import full_precision
 from vislab.splits import FactorSpace
 from vislab.splits.builtin.scenes import COLORS, COUNTS, DIRECTIONS, LANDMARK_COLOR, asked_objects
 
@@ -46,7 +46,7 @@ class SceneJudge(Judge):
         return cls(source.table.space.factors, source.canvas, source.distractors)
 
     def read(self, images: Tensor) -> Reading:
-        with autocast(images.device, bf16=False):
+        with full_precision(images.device):
             scenes, well_formed = self.find_objects(F.adaptive_avg_pool2d(images, self.canvas))
         classes = torch.tensor([self.classes_of(self.cell_shown(scene)) for scene in scenes])
         return Reading(classes, well_formed, objects=scenes)
