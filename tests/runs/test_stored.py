@@ -89,3 +89,11 @@ def test_a_newer_format_is_refused(file, use, home):
         path.write_bytes(text.replace(b'"format_version":"1"', b'"format_version":"9"'))
     with pytest.raises(VislabError, match=f"{path.name} has format version 9.*Upgrade"):
         use(home)
+
+
+@FIRST_ONLY
+def test_an_unknown_key_of_a_stored_judge_is_named(home):
+    stored = torch.load(path := home / RUN / "judge.pt", weights_only=True)
+    torch.save(stored | {"geometric": stored["geometric"] | {"blur": 1}}, path)
+    with pytest.raises(VislabError, match=r"judge\.pt holds judges that this vislab does not know.*'blur'"):
+        load_run(RUN)

@@ -6,6 +6,8 @@ When you add a setting, add its line here. `vislab/runs/store/migrate.py` writes
 from collections.abc import Mapping
 from typing import Any
 
+import torch
+
 OLD_VALUES: dict[str, dict[str, Any]] = {
     # Keys, by their section of a config.
     "data": {"coverage": None},
@@ -92,3 +94,28 @@ def with_old_values(stored: Any, key: str = "") -> Any:
     if not is_class:
         return inner
     return {**stored, "init_args": inner} if inner else dict(stored)
+
+
+def with_old_bounds(judges: dict[str, Any], changes: int) -> dict[str, Any]:
+    """The contents of a `judge.pt`, with each bound that it predates written out so that it never acts.
+
+    `changes` counts the changes of an image that a learned judge may be found to stand.
+    """
+    if geometric := judges.get("geometric"):
+        unbounded = dict.fromkeys(("most_unexplained", "most_stray_area", "color_reach"), torch.inf)
+        judges = judges | {"geometric": unbounded | geometric}
+    if (linear := judges.get("linear")) and "presence_bias" not in linear:
+        always = {
+            "presence_weight": torch.zeros_like(linear["weight"][0]),
+            "presence_bias": torch.tensor(torch.inf),
+        }
+        judges = judges | {"linear": linear | always}
+    if (state := judges.get("state")) and "least_presence" not in state:
+        always = {
+            "presence.weight": torch.zeros(1, 128),
+            "presence.bias": torch.zeros(1),
+            "least_presence": torch.tensor(-torch.inf),
+            "stands": torch.zeros(len(judges["learned"]["shape"]), changes, dtype=torch.bool),
+        }
+        judges = judges | {"state": state | always}
+    return judges

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import Any, TypeGuard
 from uuid import uuid4
 
-import torch
-
 from vislab.config.classes import instantiate
+from vislab.config.old_values import with_old_bounds
 from vislab.config.specs import spec_of
 from vislab.datasets.builtin.scenes import TASKS, SceneTask
 from vislab.datasets.builtin.shapes2d import MEMBERS, Shapes2D
 from vislab.datasets.source import Source
-from vislab.errors import VislabError, require
+from vislab.errors import VislabError, one_line, require
 from vislab.io.cache import cached
 from vislab.io.digests import file_digest, fingerprint
 from vislab.io.json_files import read_json
@@ -24,12 +23,12 @@ from vislab.metrics.judges.changes import CHANGES
 from vislab.metrics.judges.clips import ClipJudge
 from vislab.metrics.judges.factorwise import FactorwiseJudge
 from vislab.metrics.judges.jury import Jury
-from vislab.metrics.judges.learned import HIDDEN, LearnedJudge, train_judge
+from vislab.metrics.judges.learned import LearnedJudge, train_judge
 from vislab.metrics.judges.leave_out import estimate_accuracy, estimated_cells, has_images
 from vislab.metrics.judges.linear import LinearJudge, train_linear_judge
 from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.judges.shapes.free_detector import FreeDetector, has_free_coordinates
-from vislab.metrics.judges.shapes.geometric import ANY_INK, GeometricJudge
+from vislab.metrics.judges.shapes.geometric import GeometricJudge
 from vislab.metrics.judges.shapes.pixel_probe import PixelProbe, train_pixel_probe
 from vislab.metrics.judges.shapes.scene import SceneJudge
 from vislab.runtime import load_tensors, save_tensors, seeded
@@ -157,7 +156,14 @@ def judges_of_run(folder: Path, source: Source) -> tuple[Path, dict[str, Any]]:
 
 
 def load_jury(path: Path, *, trust: bool = False, own: Judge | None = None) -> Jury:
-    jury = jury_from(load_tensors(path), trust=trust, own=own)
+    stored = load_tensors(path)
+    try:
+        jury = jury_from(stored, trust=trust, own=own)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise VislabError(
+            f"{path} holds judges that this vislab does not know: {one_line(repr(error))[:200]}. "
+            "Upgrade vislab, or restore the file."
+        ) from None
     jury.file = path
     return jury
 
@@ -169,28 +175,7 @@ def jury_from(stored: dict[str, Any], *, trust: bool = False, own: Judge | None 
         judges["own"] = copy.deepcopy(own) if own else instantiate(stored["own"]["spec"], Judge, trust=trust)
         judges["own"].load_state_dict(stored["own"]["state"])
     estimate = None if judges else stored.get("estimate")  # it is of a built-in judge
-    return Jury(judges | _built_in_judges(migrate_judges(stored)), estimate)
-
-
-def migrate_judges(stored: dict[str, Any]) -> dict[str, Any]:
-    """The contents of a `judge.pt`, with each bound that it predates written out so that it never acts."""
-    if stored.get("geometric"):
-        stored = stored | {"geometric": ANY_INK | stored["geometric"]}
-    if (linear := stored.get("linear")) and "presence_bias" not in linear:
-        always = {
-            "presence_weight": torch.zeros_like(linear["weight"][0]),
-            "presence_bias": torch.tensor(torch.inf),
-        }
-        stored = stored | {"linear": linear | always}
-    if (state := stored.get("state")) and "least_presence" not in state:
-        always = {
-            "presence.weight": torch.zeros(1, HIDDEN),
-            "presence.bias": torch.zeros(1),
-            "least_presence": torch.tensor(-torch.inf),
-            "stands": torch.zeros(len(stored["learned"]["shape"]), len(CHANGES), dtype=torch.bool),
-        }
-        stored = stored | {"state": state | always}
-    return stored
+    return Jury(judges | _built_in_judges(with_old_bounds(stored, len(CHANGES))), estimate)
 
 
 def _built_in_judges(stored: dict[str, Any]) -> dict[str, Judge]:
