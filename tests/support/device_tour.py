@@ -66,6 +66,12 @@ STOPS = {
         "--model.objective.head=vislab.models.Distance --model.objective.head.soft_labels=0.2 "
         "--model.sampling.steps=1",
     ),
+    "captions": fit(
+        "dit",
+        "--out=captions --config=captions --model.conditioning.encoder=random "
+        "--model.sampling.steps=1 --model.sampling.contrast=0.3",
+    ),
+    "prompt": "sample captions --prompt circle -n 1 --set contrast=0 guidance=2 --out prompted",
     "clips": f"fit --config=maskgit {FLAGS} {CLIPS} --model.conditioning.context=1 --out=clips "
     "--tokenizer.config=fsq",
     "test": "test --config=givt/config.yaml",

@@ -4,7 +4,7 @@ A class that stands here only through its members, such as `Run`, has no public 
 """
 
 NAMES = {
-    "vislab": "load_run Run.sample Run.sweep Run.measure Run.predict Run.evaluate",
+    "vislab": "load_run Run.sample Run.prompt_tokens Run.sweep Run.measure Run.predict Run.evaluate",
     "vislab.splits": """
         load_split FactorSpace FactorSpace.cells
         Split.explicit Split.corner Split.threshold Split.random Split.band Split.diagonals Split.whole_values
@@ -23,7 +23,7 @@ NAMES = {
         Objective.check_conditioning Objective.regularise
         Head Head.build Head.loss Head.sample
         Backbone Backbone.make_block Backbone.build Backbone.forward LocalBackbone Site
-        Conditioning Conditioning.make_embedding Conditioning.forward Coordinates
+        Conditioning Conditioning.make_embedding Conditioning.forward Coordinates Captions
         Noise Noise.normal Noise.uniform Noise.choice Terms Terms.spread Terms.mix
         Tokens TokenSpace TokenSpace.codes""",
     "vislab.tokenizers": """

@@ -24,7 +24,9 @@ def add_commands(commands: Commands) -> None:
     parser = add_command(commands, compose, "draw from base + sum(weight * (term - base))")
     add = parser.add_argument
     add("folder", type=path, metavar="RUN")
-    about = "[not] [WEIGHT *] CONDITION [in REGION] [from RUN], as in 'color=blue' or 'red circle at 0,3'"
+    about = (
+        "[not] [WEIGHT *] CONDITION [in REGION] [from RUN], where CONDITION is a cell, a scene or a caption"
+    )
     add("terms", nargs="+", type=str.lstrip, metavar="TERM", help=about)
     add("--base", metavar="TERM", help="a condition, empty or null (default: empty, or else null)")
     add("--out", type=path, metavar="FILE.png", help="the picture")

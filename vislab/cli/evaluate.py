@@ -39,6 +39,7 @@ IMAGES = {
 RATES = {
     "accuracy": "Accuracy %",
     "well_formed_accuracy": "And well formed %",
+    "new_wording_accuracy": "In new wordings %",
     "retrieval_accuracy": "Retrieval %",
 }
 DISTANCES = {"frechet": "Fréchet", "kernel": "Kernel"}

@@ -126,7 +126,7 @@ def add_sampling(parser: ArgumentParser) -> None:
 
 def sampling_changes(args: Namespace) -> dict[str, Any]:
     """The sampling settings of --set. The run validates them, except names that collide with arguments."""
-    arguments = {"n", "seed", "factors", "context", "frames", "terms", "base", "self"}
+    arguments = {"n", "seed", "factors", "prompt", "context", "frames", "terms", "base", "self"}
     from vislab.models import Sampling
 
     require_known("sampling setting", arguments & set(dict(args.set)), vars(Sampling()))

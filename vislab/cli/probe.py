@@ -70,7 +70,7 @@ def _add_probe_flags(parser: ArgumentParser, name: str) -> None:
         add("--steps", type=count, metavar="N", help="of the integrated gradients (default: 4)")
         add("--patch", type=count, metavar="N", help="check N neurons of each layer by real patching")
     if name == "ablate":
-        add("--units", choices=["neurons", "heads"], help="(default: neurons)")
+        add("--units", choices=["neurons", "heads", "cross-heads"], help="(default: neurons)")
         add("--method", choices=["mean", "zero", "patch"], help="(default: mean)")
         add("--controls", type=count, metavar="N", help="random sets for each found one (default: 3)")
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from vislab.cli.flags import Commands, add_command, add_sampling, add_trust, count, path, sampling_changes
 from vislab.errors import VislabError, require
+from vislab.limits import check_limit
 from vislab.progress import note
 
 if TYPE_CHECKING:
@@ -20,10 +21,14 @@ POINTS = 7
 
 
 def add_commands(commands: Commands) -> None:
-    parser = add_command(commands, sample, "draw images or clips of one cell into a labelled folder")
+    parser = add_command(
+        commands, sample, "draw images or clips of a cell or a prompt into a labelled folder"
+    )
     add = parser.add_argument
     add("folder", type=path, metavar="RUN")
-    add("--factors", required=True, metavar="CELL", help="such as shape=triangle,color=blue,size.radius=0.2")
+    request = parser.add_mutually_exclusive_group(required=True).add_argument
+    request("--factors", metavar="CELL", help="such as shape=triangle,color=blue,size.radius=0.2")
+    request("--prompt", metavar="TEXT", help="any caption, for a run that trained on captions")
     add("-n", type=count, default=64, help="how many, at each point of a sweep (default: 64)")
     add("--out", type=path, required=True, metavar="DIR", help="a new or empty folder")
     add("--seed", type=int, default=0, metavar="N")
@@ -43,7 +48,6 @@ def sample(args: Namespace) -> None:
     from vislab.datasets.labelled.folder import write_folder
     from vislab.extras import import_extra
     from vislab.io.files import require_empty
-    from vislab.limits import check_limit
     from vislab.runs.loading import load_run
 
     is_sweep = args.to is not None
@@ -51,28 +55,45 @@ def sample(args: Namespace) -> None:
     require(args.context or not (args.frames or args.stride), "--frames and --stride go with --context.")
     require(is_sweep or not args.points, "--points goes with --to.")
     require(not (is_sweep and args.context), "A sweep takes no --context.")
+    require(args.prompt is None or not (is_sweep or args.context), "--to and --context go with --factors.")
     if args.format == "mp4":
         import_extra("av", "video")
     run = load_run(args.folder, trust=args.trust)
     is_video = len(run.item_shape) == 4
     require(is_video or not (args.format or args.context), "--format and --context go with a run on clips.")
-    if is_sweep:
+    batches, table, subject = _of_cells(run, args) if args.prompt is None else _of_prompt(run, args)
+    images = chain(next(batches), chain.from_iterable(batches))  # a bad setting fails before any writing
+    write_folder(args.out, table, images, args.format or ("gif" if is_video else "png"))
+    note(f"Wrote {args.n} {'clip' if is_video else 'image'}{'s' * (args.n != 1)} {subject} to {args.out}")
+
+
+def _of_cells(run: "Run", args: Namespace) -> tuple[Iterator["Tensor"], "Table", str]:
+    """Batches of samples, their labels, and a few words on what they show."""
+    if args.to is not None:
         points = args.points or POINTS
         check_limit("generated images", points * args.n, "The sweep")
         requests = run.exact.sweep(args.factors, args.to, points)
+        subject = f"at each of {points} points"
     else:
         requests = run.exact.single(args.factors)
+        subject = f"of a cell at level {run.split.level(run.split.space.cell(requests.classes[0].tolist()))}"
     if args.context:
         batches = _continued(run, args)
     else:  # as `run.sample` draws them, but a batch at a time
         batches = run.draw_requests(requests, args.n, args.seed, sampling_changes(args))
-    images = chain(next(batches), chain.from_iterable(batches))  # a bad setting fails before any writing
-    write_folder(
-        args.out, _table(run, requests, args.n), images, args.format or ("gif" if is_video else "png")
-    )
-    level = run.split.level(run.split.space.cell(requests.classes[0].tolist()))
-    subject = f"at each of {len(requests.classes)} points" if is_sweep else f"of a cell at level {level}"
-    note(f"Wrote {args.n} {'clip' if is_video else 'image'}{'s' * (args.n != 1)} {subject} to {args.out}")
+    return batches, _table(run, requests, args.n), subject
+
+
+def _of_prompt(run: "Run", args: Namespace) -> tuple[Iterator["Tensor"], "Table", str]:
+    """The same for a prompt, which goes into the column `text`."""
+    import numpy as np
+
+    from vislab.datasets.source import Table
+    from vislab.splits import FactorSpace
+
+    text = args.prompt.encode(errors="replace").decode()  # a shell may pass bytes that are no UTF-8
+    table = Table(FactorSpace({"text": [text]}), list(map(str, range(args.n))), np.zeros((args.n, 1), int))
+    return run.draw_prompt(text, args.n, args.seed, sampling_changes(args)), table, "of the prompt"
 
 
 def _continued(run: "Run", args: Namespace) -> Iterator["Tensor"]:

@@ -27,8 +27,8 @@ class Term:
 
     Attributes:
         model: A run from `load_run`. For `compose_scores`, any denoiser.
-        condition: For a run, a cell with any exact values, a scene, or None (the null condition). For a
-            denoiser, a tensor or None.
+        condition: For a run, a cell with any exact values, a scene, a caption, or None (the null condition).
+            For a denoiser, a tensor or None.
         weight: 1 is AND, and a negative one is NOT. Weights are never normalised.
         region: Where the term acts. Elsewhere its weight is 0. For a run, text or a mask over the grid of
             tokens. For a denoiser, a mask that broadcasts to the samples.

@@ -50,6 +50,16 @@ class Source(ABC):
     """For scenes of several objects: the object at each place of each item, which the judge checks too."""
     judge: Any = None
     """A `vislab.metrics.Judge` of its own, which then gives the headline figures."""
+    wordings: tuple[Sequence[str], Sequence[str]] | None = None
+    """For captions: templates to train on, and new ones to test. By default plain lists of the factors."""
+
+    def captions(self, column: str) -> Sequence[str] | None:
+        """Each item's own caption, if the items have any. `column` is `auto`, `none` or a column's name."""
+        require(
+            column in ("auto", "none"),
+            f"conditioning.column is {column!r}, but only the dataset `folder` has columns of captions.",
+        )
+        return None
 
     def verify(self) -> None:
         """Refuse files that cannot be read, before anything trains."""

@@ -16,6 +16,8 @@ CORE = ("accuracy", "well_formed_accuracy")
 PIXEL_PROBE = "pixel_probe_accuracy"
 """The score of Farid et al.: the product over factors of the pixel probe's accuracy on each."""
 RETRIEVAL = "retrieval_accuracy"
+NEW_WORDING = "new_wording_accuracy"
+"""The accuracy of a captioned run that is asked in wordings which it never trained on."""
 ESTIMATED = "estimated_accuracy"
 """What stands in for `real_accuracy` in a held-out cell that has no test image."""
 Batch = tuple[Tensor, Tensor]

@@ -2,6 +2,7 @@
 
 from vislab.models.attention import Site
 from vislab.models.backbone import Backbone
+from vislab.models.captions import Captions
 from vislab.models.conditioning import Conditioning
 from vislab.models.coordinates import Coordinates
 from vislab.models.heads.base import Categorical, Head, SmoothedCategorical
@@ -23,6 +24,7 @@ from vislab.tokenizers.base import Tokens, TokenSpace
 __all__ = [
     "Backbone",
     "Bitwise",
+    "Captions",
     "Categorical",
     "Causal",
     "CoInD",

@@ -61,22 +61,28 @@ class Attention(nn.Module):
 
 
 class CrossAttention(nn.Module):
-    """The image's tokens attend to one token for each factor. Its output starts at zero."""
+    """The image's tokens attend to the condition's: its factors, or a caption. Its output starts at zero.
 
-    def __init__(self, width: int, heads: int) -> None:
+    If the condition `is_padded`, those of its tokens that are all zeros get no attention.
+    """
+
+    def __init__(self, width: int, heads: int, is_padded: bool = False) -> None:
         super().__init__()
-        self.head_count = heads
+        self.head_count, self.is_padded = heads, is_padded
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, width)
         nn.init.zeros_(self.out.weight)
         nn.init.zeros_(self.out.bias)
-        self.pattern = Site()  # (batch, heads, queries, factors)
+        self.pattern = Site()  # (batch, heads, queries, the condition's tokens)
+        self.heads = Site()  # (batch, heads, tokens, width / heads)
 
-    def forward(self, x: Tensor, factors: Tensor) -> Tensor:
+    def forward(self, x: Tensor, condition: Tensor) -> Tensor:
         normalised = F.layer_norm(x, x.shape[-1:])
         q = rearrange(self.query(normalised), "b n (h d) -> b h n d", h=self.head_count)
-        k, v = rearrange(self.key_value(factors), "b n (kv h d) -> kv b h n d", kv=2, h=self.head_count)
+        k, v = rearrange(self.key_value(condition), "b n (kv h d) -> kv b h n d", kv=2, h=self.head_count)
         scores = (q * q.shape[-1] ** -0.5) @ k.mT
+        if self.is_padded:
+            scores = scores.where(condition.any(2)[:, None, None], -torch.inf)
         mixed = self.pattern(scores.softmax(-1)) @ v
-        return self.out(rearrange(mixed, "b h n d -> b n (h d)"))
+        return self.out(rearrange(self.heads(mixed), "b h n d -> b n (h d)"))

@@ -100,7 +100,8 @@ class Backbone(Configurable, nn.Module):
         self.modulation = zero_linear(self.width, 2 * self.width)
         self.moment = nn.Parameter(torch.randn(frames, 1, self.width) * 0.5) if frames > 1 else None
         if self.entry == "cross-attention":
-            self.cross = nn.ModuleList(CrossAttention(self.width, self.heads) for _ in range(self.depth))
+            layers = (CrossAttention(self.width, self.heads, conditioning.is_text) for _ in range(self.depth))
+            self.cross = nn.ModuleList(layers)
 
     def adaln_input(self, condition: Tensor, time: Tensor | None) -> Tensor:
         """The vector (batch, width) from which every shift, scale and gate is a linear map."""

@@ -78,6 +78,8 @@ class Conditioning(Configurable, nn.Module):
     """
 
     shown: Tensor
+    is_text = False
+    """Whether it gives the tokens of a caption, and not one token for each factor."""
 
     def __init__(
         self,
@@ -118,6 +120,10 @@ class Conditioning(Configurable, nn.Module):
             self.factors.append(FactorEmbedding(classes, used, places, embedding, width))
         shown = torch.tensor([name not in self.hidden for name in space.names])
         self.register_buffer("shown", shown, persistent=False)
+
+    @property
+    def class_counts(self) -> list[int]:
+        return [factor.classes for factor in cast(Iterable[FactorEmbedding], self.factors)]
 
     @property
     def has_exact_values(self) -> bool:
@@ -175,7 +181,7 @@ class Conditioning(Configurable, nn.Module):
 
     def sample_values(self, classes: Tensor, noise: Noise) -> Condition:
         """Exact values for the requested classes: each factor's from a training row of its own."""
-        return self.pick_values(classes, noise.uniform(len(self.factors)))
+        return self.pick_values(classes, noise.uniform(classes.shape[1]))
 
     def pick_values(self, classes: Tensor, picks: Tensor) -> Condition:
         """The same, with the rows chosen by uniform numbers (batch, factors)."""
@@ -191,6 +197,10 @@ class Conditioning(Configurable, nn.Module):
         kept = torch.rand(batch, factors) >= self.dropout
         conditional = torch.rand(batch, 1) >= self.null
         return send(kept & conditional, self.shown.device)
+
+    def replaced(self, condition: Condition, other: Condition, chosen: Tensor) -> Tensor:
+        """Embed `condition`, with the `chosen` factors (factors,) taken from `other`."""
+        return self(other).where(chosen[:, None], self(condition))
 
     def forward(self, condition: Condition, known: Tensor | bool = True) -> Tensor:
         """Each factor embedded on its own, as (batch, factors, width), or a layout as (batch, places, width).

@@ -15,9 +15,9 @@ from vislab.errors import VislabError, require, require_known
 from vislab.metrics.scores import CORE, Batch, Judged, classes_of, summarise
 from vislab.models import Noise, Objective, Sampling, Terms
 from vislab.probes import figures
-from vislab.probes.adapter import SITES, Adapter
+from vislab.probes.adapter import Adapter
 from vislab.probes.circuits import Circuits, require_share, strongest
-from vislab.probes.heads import Heads, responding
+from vislab.probes.heads import CrossHeads, Heads, responding
 from vislab.probes.hooks import Hook, hooked
 from vislab.probes.probe import Probe, Result, require_whole
 from vislab.probes.subject import ABSENT, Subject
@@ -26,7 +26,8 @@ from vislab.runs.run import Run
 from vislab.runtime import derive_seed, on_device
 from vislab.splits import FactorSpace, Split
 
-SHARES = {"heads": 0.25, "neurons": 0.1}
+SHARES = {"heads": 0.25, "cross-heads": 0.25, "neurons": 0.1}
+FINDERS: dict[str, type[Heads | Circuits]] = {"heads": Heads, "cross-heads": CrossHeads, "neurons": Circuits}
 METHODS = ("mean", "zero", "patch")
 MEAN_IMAGES = 256
 Levels = dict[str, dict[str, float]]
@@ -97,14 +98,14 @@ class Ablate(Probe):
     random numbers. Here `n` counts samples of a cell.
 
     Args:
-        units: The neurons of `Circuits`, or the heads of `Heads`.
+        units: The neurons of `Circuits`, the heads of `Heads`, or those of the cross-attention.
         method: Set them to their mean on real images, to zero, or to what they are under another value of
             the factor.
         share: The most that a factor's set takes of a layer. By default 0.1 of neurons or 0.25 of heads.
         controls: Random sets for each set.
     """
 
-    units: Literal["heads", "neurons"] = "neurons"
+    units: Literal["heads", "cross-heads", "neurons"] = "neurons"
     method: Literal["mean", "zero", "patch"] = "mean"
     share: float | None = None
     controls: int = 3
@@ -128,19 +129,23 @@ class Ablate(Probe):
             "Ablate draws samples, which an adapter cannot. Run your own sampler inside `hooked`."
         )
 
+    def finder(self, subject: Subject) -> Heads | Circuits:
+        """The probe that says which units matter to a factor."""
+        layers, factors = self.scope(subject)
+        kind = FINDERS[self.units]
+        return kind(noise=self.noise, seed=self.seed, layers=layers, factors=factors)
+
     def find(self, subject: Subject) -> Tensor:
         """(factors + 1, layers, units): each factor's units, and last the shared ones."""
-        layers, factors = self.scope(subject)
-        share = self.share or SHARES[self.units]
-        if self.units == "heads":
-            heads = Heads(noise=self.noise, seed=self.seed, layers=layers, factors=factors)
-            response, p = heads.responses(subject, "both")
-            scores = (response * responding(response, p, heads.floor)).permute(2, 0, 1)
+        _, factors = self.scope(subject)
+        finder, share = self.finder(subject), self.share or SHARES[self.units]
+        if isinstance(finder, Heads):
+            response, p = finder.responses(subject, "both")
+            scores = (response * responding(response, p, finder.floor)).permute(2, 0, 1)
             second = scores.sort(0).values[-2] if len(factors) > 1 else 0 * scores[0]
             return strongest(torch.cat([scores, second[None]]), share)
-        circuits = Circuits(noise=self.noise, seed=self.seed, layers=layers, factors=factors)
         sizes = [len(subject.run.split.space.factors[name]) for name in factors]
-        influence, _ = circuits.influence(subject)
+        influence, _ = finder.influence(subject)
         by_factor = influence.mean(0).split(sizes)
         chosen = strongest(torch.stack([concepts.mean(0) for concepts in by_factor]), share)
         shared = chosen.sum(0, keepdim=True) > 1
@@ -157,15 +162,15 @@ class Ablate(Probe):
 
     def measure(self, subject: Subject) -> Result:
         run = subject.vislab_run("Ablate")
-        layers, factors = self.scope(subject)
+        _, factors = self.scope(subject)
         n = self.per_cell(subject)
-        names = [f"blocks.{layer}.{SITES[self.units]}" for layer in layers]
+        names = self.finder(subject).site_names(subject)
         values = self.replacements(subject, names)
 
         def judged(chosen: Tensor | None = None, moved: list[str] | None = None) -> Levels:
             hooks: dict[str, Hook] = {}
             if chosen is not None:
-                masks = (chosen[..., None, None] if self.units == "heads" else chosen).to(run.device)
+                masks = (chosen if self.units == "neurons" else chosen[..., None, None]).to(run.device)
                 hooks = {name: partial(_replace, masks[i], values[i]) for i, name in enumerate(names)}
             samples: Iterable[Judged] = run.draw_with_targets(run.all_numbers(n), n, self.seed)
             if moved and self.method == "patch":

@@ -207,3 +207,14 @@ class Heads(Probe):
             yield f"heads-responses-{number}", figures.responses(label, result, self.floor)
             if result["attention"]:
                 yield f"heads-attention-{number}", figures.attention(label, result)
+
+
+class CrossHeads(Heads):
+    """The responses of the cross-attention's heads, by which `Ablate` chooses among them."""
+
+    def site_names(self, subject: Subject) -> list[str]:
+        require(
+            "cross.0.heads" in subject.network.sites(),
+            "This run has no cross-attention. That needs captions, or conditioning.entry: cross-attention.",
+        )
+        return [f"cross.{layer}.heads" for layer in self.scope(subject)[0]]

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from vislab.errors import VislabError, listing, require, unknown
 from vislab.models import Noise
-from vislab.probes.network import Hook, Network, RunNetwork
+from vislab.probes.network import CaptionNetwork, Hook, Network, RunNetwork
+from vislab.runs.prompts import captions_of
 from vislab.runs.run import Run
 from vislab.runtime import derive_seed, seeded
 from vislab.splits.space import CellLike
@@ -26,7 +27,7 @@ def network_of(model: Run | Network) -> Network:
         f"A probe needs a run from vislab.load_run, but got a {type(model).__name__}. "
         "Wrap any other model in a vislab.probes.Adapter, which names its sites.",
     )
-    return RunNetwork(model)
+    return CaptionNetwork(model) if model.generator.conditioner.is_text else RunNetwork(model)
 
 
 def sites(run: Run | Network) -> list[str]:
@@ -126,14 +127,16 @@ def record(
     run: Run | Network,
     names: str | Iterable[str],
     images: Tensor,
-    factors: CellLike | Sequence[CellLike],
+    factors: CellLike | Sequence[CellLike] | None = None,
     *,
+    prompt: str | None = None,
     noise: float = 0.5,
     seed: int = 0,
 ) -> dict[str, Tensor]:
     """The activations at these sites, on the CPU, for images (n, 3, size, size) from 0 to 1.
 
     `factors` is the condition: one cell, or one for each image; for scenes, layouts as text.
+    A run that trained on captions also takes a `prompt` in its place.
     `noise` is the share of masked tokens, or the noise level.
     Image i gets the same mask or noise in every call with the same seed.
     """
@@ -144,11 +147,17 @@ def record(
         isinstance(images, Tensor) and images.is_floating_point() and images.shape[1:] == shape,
         f"images must be a float tensor of shape (n, {listing(shape)}).",
     )
-    cells = [factors] * len(images) if isinstance(factors, str | Mapping) else factors
-    require(len(cells) == len(images) > 0, f"There are {len(images)} images and {len(cells)} cells.")
-    pick_seeds = [derive_seed("pick", seed, i) for i in range(len(images))]
+    if factors is not None and prompt is None:
+        cells = [factors] * len(images) if isinstance(factors, str | Mapping) else factors
+        require(len(cells) == len(images) > 0, f"There are {len(images)} images and {len(cells)} cells.")
+        pick_seeds = [derive_seed("pick", seed, i) for i in range(len(images))]
+        condition = network.embed(network.request(cells, Noise(pick_seeds, network.device)))
+    elif factors is None and prompt is not None and isinstance(run, Run):
+        require(len(images), "There are no images.")
+        condition = captions_of(run.generator).of_prompt(prompt, len(images))
+    else:
+        raise VislabError("Give record either factors or, for a run that trained on captions, a prompt.")
     noise_seeds = [derive_seed("probe", seed, i) for i in range(len(images))]
-    condition = network.embed(network.request(cells, Noise(pick_seeds, network.device)))
     batch = Pass(run, network.encode(images.float()), condition, noise, noise_seeds)
     activations = batch.record([names] if isinstance(names, str) else names)
     return {name: x.cpu() for name, x in activations.items()}

@@ -107,3 +107,23 @@ class RunNetwork(Network):
 
     def loss(self, inputs: Tokens, condition: Tensor, noise_level: float, noise: Noise) -> Tensor:
         return self.run.generator.objective.loss_at(self.backbone, inputs, condition, noise_level, noise)
+
+
+class CaptionNetwork(RunNetwork):
+    """A captioned run's backbone. Every cell has its first wording, so that only factors vary."""
+
+    def embed(self, condition: Condition) -> Any:
+        """A caption is embedded only in `loss`, since a factor can no longer be swapped after that."""
+        classes = condition.classes.to(self.device)
+        return self.run.generator.conditioner.pick_values(classes, torch.zeros_like(classes))
+
+    def swap(self, condition: Any, donors: Any, axis: int) -> Tensor:
+        swapped = torch.arange(len(self.split.space.names), device=self.device) == axis
+        with torch.no_grad():
+            return self.run.generator.conditioner.replaced(condition, donors, swapped)
+
+    def loss(self, inputs: Tokens, condition: Any, noise_level: float, noise: Noise) -> Tensor:
+        if isinstance(condition, Condition):
+            with torch.no_grad():
+                condition = self.run.generator.conditioner(condition)
+        return super().loss(inputs, condition, noise_level, noise)

@@ -79,7 +79,7 @@ class Design:
             generator=self.generator(tokenizer, evaluator.split.space, numbers, seed),
             tokenizer=tokenizer,
             tokenizer_spec=tokenizer_spec,
-            prompts=prompts_for(evaluator.split, evaluator.jury.scenes),
+            prompts=prompts_for(evaluator.split, evaluator.jury.scenes, self.parts["conditioning"]),
             sampling=self.sampling,
             evaluator=evaluator,
             seed=seed,

@@ -49,6 +49,9 @@ class ExactValues:
     def require_given(self, factor: str) -> None:
         """Refuse a factor whose exact values never reach the generator."""
         columns = self.columns(factor)
+        require(
+            not self.conditioner.is_text, "This run is conditioned on captions, and takes no exact values."
+        )
         require(not isinstance(self.prompts, ScenePrompts), "A scene has a layout, and no exact values.")
         require(columns.stop > columns.start, f"The dataset has no exact values for {factor}.")
         require(
@@ -95,6 +98,9 @@ class ExactValues:
         require(not isinstance(self.prompts, ScenePrompts), "A scene has no exact values to sweep.")
         first = self._whole(start)
         last = self.read(end, first)
+        require(
+            not self.conditioner.is_text, "This run is conditioned on captions, and has no values to sweep."
+        )
         require(last.factors and last != first, "A sweep must end at another value than it starts at.")
         codes = torch.tensor([self.prompts.classes(first), self.prompts.classes(last)])
         ends = torch.stack([self.row(first), self.row(last)])

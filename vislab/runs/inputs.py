@@ -18,7 +18,10 @@ from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.gallery import Gallery
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
+from vislab.metrics.requests import conditions
 from vislab.metrics.scores import Score, judged_batches, source_batches
+from vislab.models import Captions, Conditioning
+from vislab.models.conditioning import Condition
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.base import Tokens
 from vislab.tokenizers.store import unscaled_fingerprint
@@ -48,6 +51,14 @@ def training_tokens(tokenizer: Tokenizer, spec: object, data: Data) -> Tokens:
     folder = cached("tokens", _key(tokenizer, spec, data, rows.tolist(), "mapped"), build)
     vectors = mapped("vectors", np.float32, space.length, space.dim)
     return Tokens(vectors, None if space.codebook is None else mapped("ids", np.int64, *space.id_shape))
+
+
+def training_conditions(conditioner: Conditioning, data: Data) -> Condition:
+    """Return the conditions of the seen training images."""
+    rows = data.rows("train", levels=[0])
+    if isinstance(conditioner, Captions):
+        return conditioner.of_images(data.source, rows)
+    return conditions(data.source.table, rows)
 
 
 def ceilings(tokenizer: Tokenizer, spec: object, data: Data, jury: Jury) -> list[Score]:

@@ -1,5 +1,6 @@
 """A resolved config with its data opened: all that decides what a run will be."""
 
+import copy
 import json
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,11 +8,12 @@ from pathlib import Path
 
 import torch
 
-from vislab.config.classes import instantiate
+from vislab.config.classes import instantiate, parameters_of
 from vislab.datasets.registry import Data, open_data
 from vislab.io.digests import fingerprint
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.judges.store import encoder_for
+from vislab.models import Captions
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import (
     Config,
@@ -78,6 +80,12 @@ class Job:
         return encoder_for(self.data.source, evaluation.get("encoder"), evaluation.get("encoder_size"))
 
     @cached_property
+    def captions(self) -> Captions | None:
+        """Of a generator whose conditioning has the settings of `Captions`, as a subclass of it does."""
+        given, names = self.model.get("conditioning", {}).get("init_args", {}), parameters_of(Captions)
+        return Captions(**{name: given[name] for name in names}) if given.keys() >= names.keys() else None
+
+    @cached_property
     def ancestor(self) -> Ancestor | None:
         name = self.model.get("init_from")
         return Ancestor.open(name, self.seed) if name else None
@@ -99,6 +107,11 @@ class Job:
         spec = self.model.get("tokenizer")
         if spec and (origin := (self.live_tokenizer or instantiate(spec, Tokenizer, trust=True)).origin()):
             settings["model.tokenizer.origin"] = origin
+        if captions := self.captions:
+            source = self.data.source
+            texts = captions.wordings_for(source), source.captions(captions.column)
+            settings["model.conditioning.captions"] = fingerprint(texts)
+            settings["model.conditioning.encoder"] = Path(captions.encoder.pinned).name  # wherever it lies
         if self.ancestor:
             settings |= self.ancestor.identity
             weights = settings["model.init_from.weights"]
@@ -124,12 +137,15 @@ class Job:
 
     @property
     def stored_config(self) -> Config:
-        """With its tokenizer's settings written out, so that it depends on no other file and no default."""
-        if not isinstance(self.tokenizer, Job):
-            return self.config
-        choice = self.config["tokenizer"]
-        stored = stored_tokenizer(choice["config"], self.settings)
-        return self.config | {"tokenizer": choice | {"stored": stored}}
+        """With its tokenizer's settings and its text encoder's revision, so that it depends on no default."""
+        config = copy.deepcopy(self.config)
+        if self.captions:
+            config["model"]["init_args"]["conditioning"]["init_args"]["encoder"] = (
+                self.captions.encoder.pinned
+            )
+        if isinstance(self.tokenizer, Job):
+            config["tokenizer"]["stored"] = stored_tokenizer(config["tokenizer"]["config"], self.settings)
+        return config
 
     @property
     def key(self) -> str:

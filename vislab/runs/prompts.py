@@ -1,5 +1,6 @@
 """From what is requested to the conditions that a generator gets: for cells, and for scenes of objects."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,10 +11,10 @@ from torch import Tensor
 
 from vislab.datasets.builtin import objects2d
 from vislab.datasets.scenes import SceneFormat
-from vislab.errors import require
+from vislab.errors import VislabError, require
 from vislab.metrics.judges.base import Reading
 from vislab.metrics.scores import classes_of
-from vislab.models import Noise, Sampling, Terms
+from vislab.models import Captions, Conditioning, Noise, Sampling, Terms
 from vislab.models.conditioning import Condition
 from vislab.models.coordinates import Coordinates
 from vislab.models.generator import Generator
@@ -23,12 +24,28 @@ from vislab.splits import Split
 
 @dataclass
 class Prompt:
-    """One term of a composition: some factors of a cell, a scene, or neither for the null condition."""
+    """One term of a composition: some factors of a cell, a scene, a caption, or the null condition."""
 
     factors: dict[str, str] = field(default_factory=dict)
     layout: Tensor | None = None
     exact: dict[str, dict[str, float]] = field(default_factory=dict)
     """Exact values by factor and name. Those that it leaves open are drawn from the factor's class."""
+    caption: str | None = None
+
+
+NO_CAPTIONS = "This run trained without captions, so it takes no prompt. Train one with --config captions."
+
+
+def is_caption(condition: Any) -> bool:
+    """Whether a term is text that names no factor, as `color=red` does."""
+    return isinstance(condition, str) and "=" not in condition
+
+
+def captions_of(model: Generator) -> Captions:
+    """The conditioner of a model that is given a prompt."""
+    if not isinstance(model.conditioner, Captions):
+        raise VislabError(NO_CAPTIONS)
+    return model.conditioner
 
 
 def seen_base(split: Split, codes: list[int]) -> list[int]:
@@ -108,20 +125,20 @@ class CellPrompts:
         conditioner, codes = model.conditioner, classes[0].tolist()
         picks = noise.uniform(len(codes))
         requested = conditioner.pick_values(classes, picks).with_values(values)
+        axes = torch.eye(len(codes), dtype=torch.bool, device=classes.device)
         if sampling.compose == "seen":
             base_classes = classes.new_tensor(seen_base(self.split, codes)).expand_as(classes)
-            base = conditioner(conditioner.pick_values(base_classes, picks))
+            seen = conditioner.pick_values(base_classes, picks)
             changed = base_classes[0] != classes[0]
             if values is not None:
                 by_factor = values.split(conditioner.numbers, dim=1)
                 changed |= changed.new_tensor([bool(part.isfinite().any()) for part in by_factor])
+            base = conditioner(seen)
+            experts = [conditioner.replaced(seen, requested, axis) for axis in axes[changed]]
         else:
             base = conditioner(requested, known=False)
-            changed = conditioner.shown
-        whole = conditioner(requested)
-        axes = torch.eye(len(codes), dtype=torch.bool, device=classes.device)
-        experts = [(sampling.guidance, whole.where(axis[:, None], base)) for axis in axes[changed]]
-        return Terms.compose(base, experts)
+            experts = [conditioner(requested, known=axis) for axis in axes[conditioner.shown]]
+        return Terms.compose(base, [(sampling.guidance, expert) for expert in experts])
 
     def conditions(self, model: Generator, requests: Sequence[Any], noise: Noise) -> Condition:
         """For whole requests as a user writes them."""
@@ -135,6 +152,10 @@ class CellPrompts:
         return self._read(condition, base)
 
     def _read(self, condition: Any, base: Prompt) -> Prompt:
+        require(
+            not is_caption(condition),
+            f"Cannot read the cell {condition!r}. Write factor=value,factor=value. {NO_CAPTIONS}",
+        )
         space = self.split.space
         inherited = {name: value for name, value in base.factors.items() if name in space.names}
         inherited_codes, named_codes = space.partial_codes(inherited), space.partial_codes(condition)
@@ -173,6 +194,27 @@ class CellPrompts:
         ]
 
 
+@dataclass
+class CaptionPrompts(CellPrompts):
+    """A request is a cell, which the conditioner puts into words, or any caption."""
+
+    def _read(self, condition: Any, base: Prompt) -> Prompt:
+        if not is_caption(condition):
+            return super()._read(condition, base)
+        return Prompt(caption=re.sub(r"\\(?=from|in|not)", "", condition))
+
+    def require_trained(self, model: Generator, prompt: Prompt) -> None:
+        if prompt.caption is None:
+            super().require_trained(model, prompt)
+
+    def embed(
+        self, model: Generator, prompt: Prompt, picks: Tensor, *, values: Tensor | None = None
+    ) -> Tensor:
+        if prompt.caption is None:
+            return super().embed(model, prompt, picks)
+        return model.conditioner(captions_of(model).of_prompt(prompt.caption, len(picks)))
+
+
 GRID_NEEDS_SCENES = (
     "conditioning.entry: grid needs scenes with one token for each place. Use the config objects2d."
 )
@@ -198,6 +240,7 @@ class ScenePrompts(CellPrompts):
 
     def check_conditioning(self, model: Generator) -> None:
         conditioner = model.conditioner
+        require(not conditioner.is_text, "These scenes are asked for by their layout, and take no captions.")
         require(
             not (conditioner.quantised or conditioner.hidden),
             "A scene is judged by its layout, so its conditioning can be neither quantised nor hidden.",
@@ -258,5 +301,7 @@ class ScenePrompts(CellPrompts):
         return [self.scenes.write(layout) for layout in reading.layout]
 
 
-def prompts_for(split: Split, scenes: SceneFormat | None) -> CellPrompts:
-    return ScenePrompts(split, scenes) if scenes else CellPrompts(split)
+def prompts_for(split: Split, scenes: SceneFormat | None, conditioner: Conditioning) -> CellPrompts:
+    if scenes:
+        return ScenePrompts(split, scenes)
+    return CaptionPrompts(split) if conditioner.is_text else CellPrompts(split)

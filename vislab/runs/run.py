@@ -12,7 +12,7 @@ from torch import Tensor
 from vislab.config.specs import Config
 from vislab.datasets.inspect.sheets import shown_cells
 from vislab.datasets.registry import Data
-from vislab.errors import require, require_positive
+from vislab.errors import VislabError, require, require_positive
 from vislab.limits import check_limit
 from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.evaluator import Evaluator
@@ -20,9 +20,11 @@ from vislab.metrics.gallery import Pool
 from vislab.metrics.gauge import Gauge, gauge_for
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.metric import METRIC_IMAGES, Metric, metric_scores
-from vislab.metrics.scores import Score
+from vislab.metrics.scores import NEW_WORDING, Score
+from vislab.models import Captions
 from vislab.runs.continuation import roll_out
 from vislab.runs.exact import ExactValues, Requests
+from vislab.runs.prompts import captions_of
 from vislab.runs.sampler import Changes, Sampler
 from vislab.runs.store.lineage import Lineage, TrainingData
 from vislab.runtime import on_device
@@ -68,15 +70,32 @@ class Run(Sampler):
         require_positive(owner, n=n)
         check_limit("numbers in one tensor of samples", n * math.prod(self.item_shape), owner)
 
-    def sample(self, factors: CellLike, n: int = 16, seed: int = 0, **sampling: Any) -> Tensor:
+    def sample(
+        self,
+        factors: CellLike | None = None,
+        n: int = 16,
+        seed: int = 0,
+        *,
+        prompt: str | None = None,
+        **sampling: Any,
+    ) -> Tensor:
         """Images (n, 3, size, size) from 0 to 1, on the CPU. Keywords replace sampling settings.
 
         `factors` may give exact values, such as `size.radius`, in place of a class or within one.
+        A run that trained on captions also takes any text as `prompt`, in place of `factors`.
         Clips are (n, frames, 3, size, size).
         The random draws of image i depend on the cell, the seed and i alone.
         """
         self.require_room(n, "sample")
+        if prompt is not None and factors is None:
+            return torch.cat(list(self.draw_prompt(prompt, n, seed, sampling)))
+        if prompt is not None or factors is None:
+            raise VislabError("Give sample either factors or a prompt.")
         return torch.cat(list(self.draw_requests(self.exact.single(factors), n, seed, sampling)))
+
+    def prompt_tokens(self, prompt: str) -> list[str]:
+        """The tokens into which the text encoder cuts a prompt: the last axis of `cross.N.pattern`."""
+        return captions_of(self.generator).encoder.tokens(prompt, "The prompt")
 
     def sweep(
         self, start: CellLike, end: CellLike, *, points: int = 7, n: int = 4, seed: int = 0, **sampling: Any
@@ -150,7 +169,19 @@ class Run(Sampler):
         check_limit("samples", n * len(self.split.space), "evaluate")
         with on_device(self.device):
             scores = self.evaluator.scores(self.draw_with_targets(self.all_numbers(n), n, seed, sampling))
-        return self.result(scores + self.metric_scores(n, seed, sampling), n, seed, sampling)
+        scores += self.metric_scores(n, seed, sampling) + self.new_wording_scores(n, seed, sampling)
+        return self.result(scores, n, seed, sampling)
+
+    def new_wording_scores(self, n: int, seed: int, changes: Changes = None, prefix: str = "") -> list[Score]:
+        """Return the accuracy of a captioned run in wordings that it never trained on."""
+        conditioner = self.generator.conditioner
+        if not (isinstance(conditioner, Captions) and conditioner.wordings.new):
+            return []
+        with conditioner.new_wordings(), on_device(self.device):
+            scores = self.evaluator.scores(self.draw_with_targets(self.all_numbers(n), n, seed, changes))
+        return [
+            {**score, "metric": prefix + NEW_WORDING} for score in scores if score["metric"] == "accuracy"
+        ]
 
     def metric_scores(self, n: int, seed: int, changes: Changes = None, prefix: str = "") -> list[Score]:
         """Return the scores of the user's metrics, on the first samples of each cell."""

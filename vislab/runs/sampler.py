@@ -10,13 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vislab.errors import require
 from vislab.metrics.scores import Batch, Judged, batch_size
 from vislab.models import Noise, Sampling, Terms
+from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
 from vislab.models.sampling.experts import Expert
 from vislab.progress import track
-from vislab.runs.prompts import CellPrompts
-from vislab.runtime import autocast, derive_seed
+from vislab.runs.prompts import CellPrompts, captions_of
+from vislab.runtime import autocast, derive_seed, on_device
 from vislab.splits import Split
 from vislab.splits.space import CellLike
 from vislab.tokenizers import Tokenizer
@@ -132,6 +134,24 @@ class Sampler:
         """Batches of images, with their cells."""
         for images, cells, *_ in self.draw_with_targets(numbers, per_cell, seed, changes, values=values):
             yield images, cells
+
+    def draw_prompt(self, prompt: str, n: int, seed: int, changes: Changes = None) -> Iterator[Tensor]:
+        """Batches of images for any caption. Image i has the same noise whatever the caption is."""
+        model, sampling = self.generator, self.sampling_with(changes)
+        with on_device(self.device):
+            condition = captions_of(model).of_prompt(prompt, self.batch_size)
+        model.check(sampling)
+        for name in ("compose", "contrast"):
+            require(
+                not getattr(sampling, name),
+                f"sampling.{name} changes the factors of a cell, and a prompt has none. Turn it off, or "
+                "write the other captions as terms of `vislab compose`.",
+            )
+        for _, noise in self.batches(range(n), n, seed):
+            noise.uniform(len(self.split.space.names))  # `compose` draws these too, and gives equal images
+            batch = Condition(*(part[: len(noise)] for part in condition))
+            make_terms = partial(model.guided, batch, sampling.guidance)
+            yield self.decode(self.sample_tokens(make_terms, noise, sampling))
 
     def draw_all(self, numbers: Sequence[int], per_cell: int, seed: int, changes: Changes = None) -> Batch:
         images, cells = zip(*self.draw(numbers, per_cell, seed, changes), strict=True)

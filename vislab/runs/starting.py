@@ -11,6 +11,7 @@ from vislab.metrics.evaluator import Evaluator
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.store import cached_judges, detector_of, load_jury, with_own_judge
 from vislab.metrics.requests import fit_value_bank
+from vislab.models import Captions
 from vislab.runs import inputs
 from vislab.runs.design import Design, Evaluation
 from vislab.runs.job import Job
@@ -38,7 +39,12 @@ def check_design(job: Job, design: Design, tokenizer: Tokenizer) -> None:
     generator.conditioner.check_unseen_values(split.unseen_values)
     sampling = design.sampling.changed(None, generator.objective.sampling_options)
     detector = detector_of(source)
-    prompts_for(split, detector.scenes if detector else None).check(generator, sampling)
+    prompts_for(split, detector.scenes if detector else None, generator.conditioner).check(
+        generator, sampling
+    )
+    if isinstance(generator.conditioner, Captions):  # encode them now, so that a bad one stops the run early
+        inputs.training_conditions(generator.conditioner, job.data)
+        generator.conditioner.encode_wordings(generator.conditioner.wordings_for(source))
     for cell in split.cells() if sampling.compose == "seen" else ():
         seen_base(split, list(split.space.codes(cell)))
     require(job.encoder or not evaluation.gallery, "model.evaluation.gallery needs an encoder.")
@@ -66,7 +72,10 @@ def new_run(job: Job, design: Design, tokenizer_run: RunFolder, device: torch.de
     evaluator = Evaluator(split=data.split, jury=jury)
     run = design.untrained_run(tokenizer.cpu(), spec, evaluator, data.source.table.exact_numbers, job.seed)
     run.lineage = _lineage(job, tokenizer_run, tokenizer)
-    fit_value_bank(run.generator.conditioner, data)
+    if isinstance(conditioner := run.generator.conditioner, Captions):
+        conditioner.set_wordings(conditioner.wordings_for(data.source))
+    else:
+        fit_value_bank(conditioner, data)
 
     tokenizer.to(device)
     evaluator.ceilings = inputs.ceilings(tokenizer, spec, data, jury)
@@ -87,6 +96,7 @@ def _measure_floors(run: Run, n: int) -> None:
     samples = run.draw_with_targets(run.all_numbers(n), n, run.seed)
     evaluator.ceilings += run.jury.ceiling("untrained", run.split, samples)
     evaluator.ceilings += run.metric_scores(n, run.seed, prefix="untrained_")
+    evaluator.ceilings += run.new_wording_scores(n, run.seed, prefix="untrained_")
     if evaluator.gallery and (pool := run.pool(run.final_samples, run.seed)):
         evaluator.gallery.controls["untrained_"] = pool
 

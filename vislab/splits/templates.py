@@ -48,8 +48,16 @@ class Templates:
 
     def fill(self, cell: CellLike, index: int = 0) -> str:
         """The cell in the words of template number `index`. After the last template comes the first again."""
-        codes = dict(zip(self.space.names, self.space.codes(cell), strict=True))
-        pieces = self.pieces[index % len(self)]
+        return self.fill_partly(self.space.cell(self.space.codes(cell)), index)
+
+    def fill_partly(self, cell: CellLike, index: int = 0) -> str:
+        """The same for a cell that may leave factors out, whose slots stay empty."""
+        codes = self.space.partial_codes(cell)
+        pieces = [
+            piece
+            for piece in self.pieces[index % len(self)]
+            if isinstance(piece, str) or piece.factor in codes
+        ]
         parts = [piece.words[codes[piece.factor]] if isinstance(piece, Slot) else piece for piece in pieces]
         text = " ".join("".join(parts).split())  # empty words leave two spaces
         return _ARTICLE.sub(lambda found: found[1] + ("n " if found[2] in "aeiouAEIOU" else " "), text)

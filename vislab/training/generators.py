@@ -14,13 +14,12 @@ from torch import Tensor
 from vislab.datasets.source import Rows
 from vislab.errors import require
 from vislab.io.files import PathLike
-from vislab.metrics.requests import conditions
 from vislab.metrics.scores import Score, summarise
 from vislab.models import Backbone, Conditioning, Objective, Sampling
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
 from vislab.runs.design import Design, Evaluation
-from vislab.runs.inputs import training_tokens
+from vislab.runs.inputs import training_conditions, training_tokens
 from vislab.runs.job import Job
 from vislab.runs.run import Run
 from vislab.runs.snapshots import Snapshot
@@ -104,7 +103,7 @@ class TrainGenerator(StandaloneGenerator):
         self.tokens = training_tokens(tokenizer, self.run.tokenizer_spec, job.data)
         self.look_up = tokenizer.cpu().space().complete
         self.scale = (tokenizer.mean.clone(), tokenizer.std.clone())
-        self.conditions = conditions(job.data.source.table, self.rows)
+        self.conditions = training_conditions(self.generator.conditioner, job.data)
         self.run.train_on(job.data, held_out_monitors(callbacks_of(self.trainer)))
         self.run.bf16 = "bf16" in self.trainer.precision
 
@@ -139,7 +138,8 @@ class TrainGenerator(StandaloneGenerator):
         samples = self.snapshot.watch(run.draw_with_targets(own_share, n, run.seed))
         tally = run.jury.tally(run.split, samples).to(self.device)
         total = trainer.strategy.reduce(tally, reduce_op="sum")
-        return run.jury.scores(run.split, total) + run.metric_scores(n, run.seed)
+        scores = run.jury.scores(run.split, total) + run.metric_scores(n, run.seed)
+        return scores + run.new_wording_scores(n, run.seed)
 
     def logged_metrics(self, measured: list[Score]) -> dict[str, float]:
         levels = summarise(self.run.split, measured)["levels"]

@@ -128,10 +128,11 @@ class GeneratorFiles(RunFiles):
             gallery.save(folder / "gallery.pt")
             folder.record(encoder=gallery.encoder.record)
         is_exact = source.table.exact and not generator.conditioner.quantised
+        conditioning = "captions" if generator.conditioner.is_text else "exact" if is_exact else "quantised"
         judges = run.jury.fingerprints
         folder.record(
             fingerprints={"data": source.fingerprint, "split": run.split.fingerprint, "judges": judges},
-            conditioning="exact" if is_exact else "quantised",
+            conditioning=conditioning,
             exact_names=run.training_data.exact_names(),
             warnings=run.warnings,
             caveats=run.lineage.caveats(run.split),

@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from vislab.datasets.images import open_image, read_image, require_resize, require_size, to_frames, to_rgb
+from vislab.datasets.labelled.captions import read_captions
 from vislab.datasets.labelled.image_files import Finder, find_images, shard_images
 from vislab.datasets.labelled.label_table import LabelTable
 from vislab.datasets.labelled.layouts import find_layout, is_table, survey
@@ -82,6 +83,7 @@ class Folder(Stored):
         self.image_size = self.stored_size = image_size
         require(self.root.is_dir(), f"{self.root} is not a folder. Name the one that holds {METADATA}.")
         self.checks_labels = check_labels
+        self.captions_by_column: dict[str, list[str] | None] = {NONE: None}
         self._read_labels(Rules(factors, space, part_column, check_labels), ignore_parts)
         require_known("factor in motion", self.motion, self.table.space.names)
         require(
@@ -97,7 +99,7 @@ class Folder(Stored):
         layout = {Path(csv_name): None} if csv_name else find_layout(self.root)
         if csv_name and (unread := [path for path in survey(self.root) if path not in layout]):
             note(f"{self.root} has a {METADATA}, so these are not read: {listing(unread, 3)}.")
-        self.listed_in = listing(layout, 1)
+        self.listed_in, self.label_files = listing(layout, 1), list(layout)
         self.shards = [path for path in layout if not is_table(path)]
 
         paths = track(list(layout), "Reading labels")
@@ -121,6 +123,14 @@ class Folder(Stored):
             parts = parts_by_folder(self.root, self.table.ids)
         if parts is not None or rules.part_column != NONE:
             self.caveats += set_partition(self.root, self.table, parts, ignore_parts)
+
+    def captions(self, column: str) -> list[str] | None:
+        """They are read on demand, so a run without captions neither checks them nor depends on them."""
+        if column not in self.captions_by_column:
+            blocks = (read_blocks(self.root / path, not is_table(path)) for path in self.label_files)
+            files = [self.root / name for name in self.table.ids]
+            self.captions_by_column[column] = read_captions(LabelTable([*chain(*blocks)]), files, column)
+        return self.captions_by_column[column]
 
     def _fingerprint(self) -> None:
         """An option enters only where it changes the images. What the pixels say of that is cached."""

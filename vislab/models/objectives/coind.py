@@ -42,24 +42,37 @@ class CoInD(Denoising):
             "CoInD needs two or more factors, of which conditioning.hidden names none.",
         )
         require(conditioning.dropout, "CoInD needs partial conditions. Train with conditioning.dropout: 0.2.")
+        self.worded_factors = len(space.names) if conditioning.is_text else 0
 
     def regularise(
         self, losses: dict[str, Tensor], backbone: Backbone, tokens: Tokens, embed: Embed
     ) -> dict[str, Tensor]:
-        gap = self.independence_loss(backbone, tokens, whole=embed(True), null=embed(False))
+        if self.worded_factors:  # a caption has no token for each factor, so each part is worded anew
+            is_a = send(_one_factor(len(tokens.vectors), self.worded_factors), tokens.vectors.device)
+            gap = self.squared_gap(backbone, tokens, [embed(is_a), embed(~is_a), embed(True), embed(False)])
+        else:
+            gap = self.independence_loss(backbone, tokens, whole=embed(True), null=embed(False))
         return {"loss": losses["loss"] + self.weight * gap, "denoising": losses["loss"], "independence": gap}
 
     def independence_loss(self, backbone: Backbone, tokens: Tokens, whole: Tensor, null: Tensor) -> Tensor:
         """Return the squared gap, from the embedded conditions (batch, factors, width) of all and of none."""
-        # Choose the factor a of each image at random.
-        is_a = send(torch.rand(whole.shape[:2]).argsort(1), whole.device)[..., None] == 0
-        conditions = torch.cat([whole.where(is_a, null), whole.where(~is_a, null), whole, null])
+        is_a = send(_one_factor(*whole.shape[:2]), whole.device)[..., None]
+        only_a, only_b = whole.where(is_a, null), whole.where(~is_a, null)
+        return self.squared_gap(backbone, tokens, [only_a, only_b, whole, null])
 
-        # Noise each image once, and denoise it under its four conditions.
+    def squared_gap(self, backbone: Backbone, tokens: Tokens, conditions: list[Tensor]) -> Tensor:
+        """Noise each image once, and denoise it under its four conditions: a, b, both and none."""
         x, path = tokens.vectors, self.diffusion.path
         t = path.random_t(x)
         x_t = path.sample(x, torch.randn_like(x), t)
-        predicted = self.denoise(backbone, conditions, x_t.repeat(4, 1, 1), path.timestep(t).repeat(4))
+        predicted = self.denoise(
+            backbone, torch.cat(conditions), x_t.repeat(4, 1, 1), path.timestep(t).repeat(4)
+        )
 
         s_a, s_b, s_ab, s_null = predicted.float().chunk(4)
         return self.diffusion.loss_of(s_a + s_b - s_ab - s_null, t)
+
+
+def _one_factor(batch: int, factors: int) -> Tensor:
+    """Choose the factor a of each image at random, as a mask (batch, factors)."""
+    return torch.rand(batch, factors).argsort(1) == 0

@@ -31,14 +31,15 @@ def contrasted(
     contrast_f is the request with another value of factor f, which each sample draws at random.
     """
     # Draw another value of every factor.
-    counts = condition.classes.new_tensor([factor.classes for factor, *_ in conditioner.by_factor(condition)])
+    counts = condition.classes.new_tensor(conditioner.class_counts)
     shifts = 1 + (noise.uniform(len(counts)) * (counts - 1)).long()
-    others = conditioner(conditioner.sample_values((condition.classes + shifts) % counts, noise))
+    others = conditioner.sample_values((condition.classes + shifts) % counts, noise)
 
     # Put it into the request, one factor at a time.
-    request = conditioner(condition)
     one_hot: Tensor = torch.eye(len(counts), dtype=torch.bool, device=counts.device)
-    contrasts = [others.where(f[:, None], request) for f in one_hot[conditioner.shown & (counts > 1)]]
+    contrasts = [
+        conditioner.replaced(condition, others, f) for f in one_hot[conditioner.shown & (counts > 1)]
+    ]
 
     *first, last = terms.coefficients
     coefficients = (*first, last + w * len(contrasts), *[-w] * len(contrasts))

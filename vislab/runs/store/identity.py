@@ -236,6 +236,7 @@ def explain(changed: Mapping[str, tuple[Any, Any]], first: str = "stored", secon
         "code": "the code of {name} was edited",
         "judge": "the {name} judge has other weights",
         "data.fingerprint": "the images or their labels differ",
+        "model.conditioning.captions": "the captions differ",
     }
     lines = []
     for key, (old, new) in changed.items():

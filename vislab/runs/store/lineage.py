@@ -128,6 +128,7 @@ class Ancestor:
     def fitting_weights(self, generator: Generator) -> dict[str, Tensor]:
         """Those that carry over. The backbone must, and each other part does if its layers are the same."""
         stored, current = ema_weights(self.stored), generator.state_dict()
+        stored.pop("conditioner._extra_state", None)  # the words for each cell, which are the new run's own
         fitting: dict[str, Tensor] = {}
         for part in dict.fromkeys(name.partition(".")[0] for name in stored):
             weights = {name: value for name, value in stored.items() if name.partition(".")[0] == part}

@@ -9,7 +9,7 @@ import pandas as pd
 
 from vislab.errors import listing, require, require_known
 from vislab.faults import Fault
-from vislab.metrics.scores import CORE, PIXEL_PROBE, RETRIEVAL
+from vislab.metrics.scores import CORE, NEW_WORDING, PIXEL_PROBE, RETRIEVAL
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import STEPS, Identity
 from vislab.studies.grid import Grid, chosen_arms, point_name, swept_keys
@@ -182,7 +182,7 @@ class ShownResults:
             if keys.get("model.evaluation.encoder")
         }
         others = [PIXEL_PROBE, RETRIEVAL] if len(galleries) < 2 else [PIXEL_PROBE]  # arms must share a ruler
-        return [*CORE, *(metric for metric in others if metric in self.seeds)]
+        return [*CORE, *(metric for metric in [NEW_WORDING, *others] if metric in self.seeds)]
 
     def estimates(self, arm: str, metric: str, levels: Iterable[int] | None = None) -> list[Estimate]:
         """Return the arm's mean over seeds at each level, by default at those that were measured."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from vislab.faults import Fault
 from vislab.metrics.metric import METRIC_PREFIX
-from vislab.metrics.scores import CORE, ESTIMATED, PIXEL_PROBE, RETRIEVAL
+from vislab.metrics.scores import CORE, ESTIMATED, NEW_WORDING, PIXEL_PROBE, RETRIEVAL
 from vislab.runs import continuation
 from vislab.studies.report import probes
 from vislab.studies.report.claim_tables import comparisons_table
@@ -50,6 +50,7 @@ def generator_tables(shown: ShownResults) -> list[TextTable]:
         _accuracy_table(shown),
         _well_formed_table(shown),
         comparisons_table(shown, list(reversed(shown.tested_levels))),
+        _new_wording_table(shown),
         _pixel_probe_table(shown),
         _ceilings_table(shown),
         _retrieval_table(shown, quality.encoder.unique()),
@@ -121,6 +122,13 @@ def _well_formed_table(shown: ShownResults) -> TextTable:
     caption = "Samples with every factor right that could also be images of the dataset, in %."
     header = ["Arm", *shown.level_names.values(), "Floor"]
     return TextTable("well_formed", "Right and well formed", caption, header, rows)
+
+
+def _new_wording_table(shown: ShownResults) -> TextTable:
+    arms = [arm for arm in shown.arms if _is_measured(shown, arm, NEW_WORDING)]
+    rows = [[arm, *_intervals(shown, arm, NEW_WORDING)] for arm in arms]
+    caption = "Accuracy in %, when each cell is asked for in wordings that the model never trained on."
+    return TextTable("new_wordings", "New wordings", caption, ["Arm", *shown.level_names.values()], rows)
 
 
 def _pixel_probe_table(shown: ShownResults) -> TextTable:
