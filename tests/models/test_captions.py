@@ -136,6 +136,23 @@ def test_bad_settings_are_refused(data, settings, message):
         generator(data, **settings)
 
 
+@pytest.mark.parametrize(
+    ("dataset", "values", "cell", "caption"),
+    [
+        ("binding", 10, "circle=orange,square=red", "an orange circle and a red square"),
+        ("counting", 3, "color=red,count=one", "one red circle"),
+        ("counting", 10, "color=red,count=ten", "ten red circles"),
+        ("relations", 6, "color=red,relation=left of", "a red circle left of a blue square"),
+    ],
+)
+def test_the_scene_datasets_have_wordings_of_their_own(dataset, values, cell, caption):
+    source = open_data(dataset, options={"per_cell": 5, "values": values}).source
+    wordings, space = Captions().wordings_for(source), source.table.space
+    assert wordings.captions[np.ravel_multi_index(space.codes(cell), space.shape)][0] == caption
+    assert wordings.trained > 1 and wordings.new > 1
+    assert len(set(np.ravel(wordings.captions))) == np.size(wordings.captions)
+
+
 # The model.
 
 
@@ -287,6 +304,19 @@ def test_probes_run_on_captions(captioned, trained):
     assert ablate.run(captioned)["runs"][0]["sets"]
     with pytest.raises(VislabError, match="no cross-attention"):
         ablate.run(trained)
+
+
+def test_an_export_takes_prompts_and_names_no_folder(captioned, tmp_path, vislab, refused):
+    assert "holds no path" in refused("export", captioned, "--out", tmp_path / "export")
+    original = load_run(fit(tmp_path / "run", *RANDOM))
+    vislab("export", tmp_path / "run", "--out", tmp_path / "export")
+    exported = load_run(tmp_path / "export")
+    for request in ({"prompt": "a circle"}, {"factors": CELL}):
+        assert torch.equal(exported.sample(**request, n=2), original.sample(**request, n=2))
+    config = tmp_path / "export" / "config.json"
+    config.write_text(config.read_text().replace('"random"', json.dumps(str(captioned.parent / "t5")), 1))
+    with pytest.raises(VislabError, match="only one on the hub"):
+        load_run(tmp_path / "export")
 
 
 @pytest.mark.slow

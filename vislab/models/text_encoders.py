@@ -18,6 +18,7 @@ from torch.nn.utils.rnn import pad_sequence
 from vislab.errors import VislabError, one_line, require
 from vislab.io.cache import cached, remembered
 from vislab.io.digests import file_digest, fingerprint
+from vislab.io.hub import commit_of, hub_file
 from vislab.io.json_files import read_json
 from vislab.progress import note, slices
 from vislab.runtime import autocast, best_device, derive_seed, seeded, send, to_best_device
@@ -172,16 +173,9 @@ def _folder_encoder(folder: Path, revision: str) -> TextEncoder:
 
 @cache
 def _hub_encoder(name: str, revision: str) -> TextEncoder:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        config = Path(hf_hub_download(name, "config.json", revision=revision or None))
-    except (OSError, ValueError) as error:
-        problem = str(error).strip().splitlines()[0]
-        raise VislabError(
-            f"The text encoder {name!r} is not `{RANDOM}`, no folder, nor found on the hub. {problem}"
-        ) from None
-    return PretrainedEncoder(name, config.parent.name, read_json(config))
+    failure = f"The text encoder {name!r} is not `{RANDOM}`, no folder, nor found on the hub."
+    config = hub_file(name, "config.json", revision, failure)
+    return PretrainedEncoder(name, commit_of(config), read_json(config))
 
 
 class EncodedCaptions:

@@ -12,6 +12,7 @@ from vislab.errors import require, require_known, require_positive, require_seed
 from vislab.io.digests import fingerprint
 from vislab.limits import check_limit
 from vislab.splits import FactorSpace
+from vislab.splits.builtin.scene_wordings import scene_wordings
 from vislab.splits.builtin.scenes import COLORS, DIRECTIONS, FACTORS, asked_objects, task_space
 
 # Lengths are in pixels of the canvas, whose side is 32, or 48 for more than six objects.
@@ -129,6 +130,7 @@ class SceneTask(Source):
         self.uniform = torch.from_numpy(random.uniform(size=(count, slots + 1)))
         labels = np.stack(np.unravel_index(cells, space.shape), axis=1)
         self.table = Table(space, [f"{row:06d}" for row in range(count)], labels)
+        self.wordings = scene_wordings(task, space)
         self.fingerprint = fingerprint(task, space.factors, distractors, lattice, per_cell, size, seed)
 
     @property

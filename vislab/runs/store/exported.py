@@ -26,6 +26,7 @@ from vislab.io.json_files import read_json
 from vislab.metrics.judges.base import Judge
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.store import jury_from
+from vislab.models.text_encoders import RANDOM
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.packing import open_folder
 from vislab.tokenizers import Pretrained, Tokenizer
@@ -84,6 +85,12 @@ class Export(RunFolder):
     def config(self) -> Config:
         data = {key: self.content["data"][key] for key in ("dataset", "options")}
         model = with_old_values(self.content["model"], "model")
+        if str(model["conditioning"].get("class_path")).endswith(".Captions"):
+            encoder = model["conditioning"]["init_args"]["encoder"]
+            require(
+                encoder == RANDOM or re.fullmatch(HUB_NAME, encoder),
+                f"{self / CONFIG} names the encoder {encoder!r}. An export may name only one on the hub.",
+            )
         return {"data": data | {"root": None}, "model": {"init_args": model}}
 
     def load_checkpoint(self, file: Path) -> dict[str, Any]:
