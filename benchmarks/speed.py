@@ -117,6 +117,8 @@ class Diffusers:
 class TakeTurns(Callback):
     """After every few steps of vislab's, each rival takes as many, and then all may sample."""
 
+    reads_losses = False  # as in a study, which has no callback that does
+
     def __init__(self, rivals, steps, rounds, samples=0, barrier=None):
         self.rivals, self.steps, self.rounds = rivals, steps, rounds
         self.samples, self.barrier = samples, barrier

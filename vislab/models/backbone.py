@@ -22,6 +22,11 @@ def zero_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
+def gelu(x: Tensor) -> Tensor:
+    """`F.gelu`. On a CPU, a transposed tensor gets torch's own kernel, which is faster than oneDNN's."""
+    return F.gelu(x.mT).mT if x.is_cpu else F.gelu(x)
+
+
 def modulate(x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
     ones = x.new_ones(x.shape[-1])  # on a CPU, the norm is vectorised only with a weight and a bias
     normalised = F.layer_norm(x, ones.shape, ones, 0 * ones, 1e-6)
@@ -43,7 +48,7 @@ class Block(nn.Module):
     def forward(self, x: Tensor, adaln_input: Tensor, cache: KVCache | None) -> Tensor:
         shift1, scale1, gate1, shift2, scale2, gate2 = self.modulation(adaln_input).chunk(6, dim=-1)
         x = x + gate1 * self.attention(modulate(x, shift1, scale1), cache)
-        neurons = self.neurons(F.gelu(self.up(modulate(x, shift2, scale2))))
+        neurons = self.neurons(gelu(self.up(modulate(x, shift2, scale2))))
         x = x + gate2 * self.down(neurons)
         return self.residual(x)
 

@@ -1,11 +1,10 @@
 """A backbone in which a token depends on nearby tokens only, and in the same way everywhere."""
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from vislab.errors import require
 from vislab.models.attention import KVCache, Site
-from vislab.models.backbone import Backbone, modulate, zero_linear
+from vislab.models.backbone import Backbone, gelu, modulate, zero_linear
 from vislab.models.conditioning import Conditioning
 
 
@@ -30,7 +29,7 @@ class LocalBlock(nn.Module):
     def forward(self, x: Tensor, adaln_input: Tensor, cache: KVCache | None) -> Tensor:
         shift1, scale1, gate1, shift2, scale2, gate2 = self.modulation(adaln_input).chunk(6, dim=-1)
         x = x + gate1 * self.mix(modulate(x, shift1, scale1))
-        neurons = self.neurons(F.gelu(self.up(modulate(x, shift2, scale2))))
+        neurons = self.neurons(gelu(self.up(modulate(x, shift2, scale2))))
         x = x + gate2 * self.down(neurons)
         return self.residual(x)
 

@@ -108,9 +108,12 @@ class TrainGenerator(StandaloneGenerator):
         self.run.bf16 = "bf16" in self.trainer.precision
 
     def examples(self, positions: Rows) -> tuple[Tokens, Condition]:
-        (raw, ids), (mean, std) = self.tokens.at(positions), self.scale
-        tokens = Tokens((raw - mean) / std, None) if ids is None else self.look_up(ids)
-        return tokens, Condition(*(part[positions] for part in self.conditions))
+        index = torch.from_numpy(positions)
+        condition = Condition(*(part.index_select(0, index) for part in self.conditions))
+        if self.tokens.ids is not None:
+            return self.look_up(self.tokens.ids.index_select(0, index)), condition
+        mean, std = self.scale
+        return Tokens((self.tokens.vectors.index_select(0, index) - mean) / std, None), condition
 
     def losses(self, examples: tuple[Tokens, Condition]) -> dict[str, Tensor]:
         return self.generator.loss(*examples, self.teacher or self.ema)

@@ -48,6 +48,8 @@ def _write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
 class RunWriter(Callback):
     """A checkpoint holds all measurements up to its step, so a kill at any moment loses none of them."""
 
+    reads_losses = False
+
     def __init__(self, module: Trainable) -> None:
         self.module = module
         self.label = f"Training the {type(module).__name__.removeprefix('Train').lower()}"

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vislab.models.backbone import gelu
 from vislab.models.heads.base import Composable
 from vislab.models.noise import Noise
 from vislab.tokenizers.base import Tokens, TokenSpace
@@ -74,13 +76,14 @@ class Chain(Composable):
 
     def given(self, hidden: Tensor, earlier: Tensor) -> Tensor:
         """The hidden vector for a group, from the sum of what is told of the earlier ones."""
-        return hidden + self.down(F.gelu(self.up(hidden) + earlier))
+        return hidden + self.down(gelu(self.up(hidden) + earlier))
 
     def loss(self, hidden: Tensor, target: Tokens) -> Tensor:
         """The mean over groups, so that an added loss weighs the same whatever their number."""
         assert target.ids is not None
-        earlier = F.pad(self.told(target.ids[:, :-1]).cumsum(1), (0, 0, 1, 0))
-        inputs = self.given(hidden[:, None], earlier).unbind(1)
+        told = self.told(target.ids[:, :-1]).unbind(1)
+        earlier = torch.stack(list(accumulate(told, initial=torch.zeros_like(hidden))))
+        inputs = self.given(hidden, earlier).unbind(0)
         pieces = map(Tokens, target.vectors.split(self.group_dims, dim=1), target.ids.unbind(1))
         losses = [head.loss(x, piece) for head, x, piece in zip(self.heads, inputs, pieces, strict=True)]
         return torch.stack(losses).mean()
