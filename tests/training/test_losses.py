@@ -43,18 +43,19 @@ def test_a_run_that_broke_within_a_window_records_each_step_once(tmp_path, train
     assert pd.read_csv(fit(older) / "losses.csv").n.tolist() == [3]
 
 
-class NotesLosses(Callback):
-    seen = []
+NOTED = []
 
+
+class NotesLosses(Callback):
     def on_train_batch_end(self, trainer, *_):
-        self.seen.append(trainer.callback_metrics["train/loss"].item())
+        NOTED.append(trainer.callback_metrics["train/loss"].item())
 
 
 def test_a_callback_reads_the_loss_of_every_step_and_a_logger_that_of_its_own_steps(tmp_path):
-    NotesLosses.seen.clear()
+    NOTED.clear()
     fit(tmp_path / "watched", f"--trainer.callbacks={__name__}.NotesLosses")
-    assert len(set(NotesLosses.seen)) == 6
+    assert len(set(NOTED)) == 6
 
     run = fit(tmp_path / "run", "--trainer.log_every_n_steps=2")
     logged = pd.read_csv(run / "logs" / "version_0" / "metrics.csv")["train/loss"].dropna()
-    assert logged.tolist() == pytest.approx(NotesLosses.seen[1::2])
+    assert logged.tolist() == pytest.approx(NOTED[1::2])
