@@ -151,6 +151,7 @@ def test_no_image_and_no_path_of_a_run_on_private_files_is_exported(tmp_path, mo
     assert "needs --root" in refused("probe", "decode", out, "--out", tmp_path / "probed")
 
 
+@pytest.mark.slow
 def test_an_autoencoder_of_the_hub_is_named_even_if_the_run_holds_a_copy(hub, tmp_path, monkeypatch):
     for commit in "cd":
         diffusers.AutoencoderKL(block_out_channels=[4], norm_num_groups=2).save_pretrained(
@@ -173,7 +174,7 @@ def test_an_autoencoder_of_the_hub_is_named_even_if_the_run_holds_a_copy(hub, tm
     assert torch.equal(draw(out), draw(run))
 
 
-@pytest.mark.parametrize("release", ["v1", "v2"])
+@pytest.mark.parametrize("release", [pytest.param("v1", marks=pytest.mark.slow), "v2"])
 def test_runs_of_earlier_releases_export(release, tmp_path, monkeypatch):
     monkeypatch.chdir(restore(ROOT / "tests" / "stored" / release, tmp_path / "stored"))
     runs = [path.parents[1] for path in Path().rglob("last.ckpt")]
@@ -214,17 +215,22 @@ def test_a_class_from_outside_needs_trust_and_may_name_no_path(trained, tmp_path
     assert "trust=True" in (out / "README.md").read_text()
 
 
-def test_an_export_cannot_point_at_local_files(exported, hub, tmp_path):
+def test_an_export_cannot_point_at_local_files(exported, hub, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("lab/t5").mkdir(parents=True)
+    captions = {"class_path": "vislab.models.Captions", "init_args": {"encoder": f"lab/t5@{'c' * 40}"}}
+
     def autoencoder(architecture):
         spec = {"class_path": "vislab.tokenizers.Pretrained", "init_args": {"name": str(tmp_path)}}
         return lambda config: config["tokenizer"].update(spec=spec, architecture=architecture)
 
     changes = {
+        "would be read in its place": lambda config: config["model"].update(conditioning=captions),
         "lacks the architecture": autoencoder(None),
         "is a path": autoencoder({"_commit": str(tmp_path)}),
         "nor found on the hub": autoencoder({"_commit": "c" * 40}),
         "only one on the hub": lambda config: config["judges"].update(
-            linear={"encoder": {"name": str(tmp_path)}}
+            linear={"encoder": {"name": str(tmp_path), "revision": "c" * 40}}
         ),
     }
     for number, (message, change) in enumerate(changes.items()):

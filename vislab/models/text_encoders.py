@@ -21,7 +21,7 @@ from vislab.io.digests import file_digest, fingerprint
 from vislab.io.hub import commit_of, hub_file
 from vislab.io.json_files import read_json
 from vislab.progress import note, slices
-from vislab.runtime import autocast, best_device, derive_seed, seeded, send, to_best_device
+from vislab.runtime import best_device, derive_seed, full_precision, seeded, send, to_best_device
 
 RANDOM = "random"
 MAX_TOKENS = 512  # of an encoder that states no limit
@@ -145,7 +145,7 @@ class PretrainedEncoder(TextEncoder):
         device = best_device()
         ids = [torch.tensor(row) for row in self.tokenizer(list(captions)).input_ids]
         mask = pad_sequence([torch.ones_like(row) for row in ids], batch_first=True)
-        with autocast(device, bf16=False):
+        with full_precision(device):
             network = to_best_device(self.network)
             output = network(pad_sequence(ids, batch_first=True).to(device), attention_mask=mask.to(device))
         return [states[: len(row)] for states, row in zip(output.last_hidden_state, ids, strict=True)]

@@ -4,7 +4,6 @@ Only what is named here is written. Pictures, snapshots and the gallery stay beh
 setting that may name a file.
 """
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -188,10 +187,10 @@ def _has_separator(value: Any) -> bool:
 
 
 def _refuse_paths(specs: list[Any]) -> None:
-    """A user's class may need a path to be built, so that cannot be left out."""
+    """A text encoder or a user's class may need a path to be built, so that cannot be left out."""
     for text in texts_in(specs):
         require(
             not re.match(LOCAL_PATH, text),
-            f"A class of this run has the setting {json.dumps(text)}, and an export holds no path of this "
-            "machine. Give the class a name in its place, such as one on the hub, and train again.",
+            f"This run needs {text!r}, and an export holds no path of this machine. "
+            "Train it with a name in that place, such as that of a model on the hub.",
         )

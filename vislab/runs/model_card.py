@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vislab.metrics.scores import Score, summarise
+from vislab.models import Captions
 from vislab.runs.run import Run
 from vislab.runs.store.identity import texts_in
 from vislab.tokenizers import Pretrained
@@ -23,6 +24,7 @@ COLUMNS = {
 def model_card(run: Run, content: dict[str, Any], scores: list[Score]) -> str:
     """`content` is the export's config, and `scores` the run's evaluation at the exported step, if any."""
     summary = summarise(run.split, scores + run.evaluator.ceilings if scores else [])
+    conditioner = run.generator.conditioner
     is_named = isinstance(run.tokenizer, Pretrained) and run.tokenizer.commit
     environment = Environment(
         loader=PackageLoader("vislab.runs", "."), undefined=StrictUndefined, trim_blocks=True
@@ -37,6 +39,7 @@ def model_card(run: Run, content: dict[str, Any], scores: list[Score]) -> str:
         judge=next(iter(run.jury.judges)),
         held_out=int((run.split.levels > 0).sum()),
         cell=run.split.space.cell_at(int(run.split.levels.argmax())),
+        text_encoder=conditioner.encoder_name if isinstance(conditioner, Captions) else None,
         autoencoder=run.tokenizer if is_named else None,
         own_classes=_own_classes([content["model"], content["tokenizer"], content["judges"].get("own")]),
     )

@@ -21,7 +21,7 @@ from vislab.config.specs import Config
 from vislab.errors import VislabError, is_out_of_memory, one_line, require
 from vislab.io.digests import file_digest
 from vislab.io.files import reading
-from vislab.io.hub import commit_of, hub_file
+from vislab.io.hub import commit_of, hub_file, is_commit
 from vislab.io.json_files import read_json
 from vislab.metrics.judges.base import Judge
 from vislab.metrics.judges.jury import Jury
@@ -44,7 +44,8 @@ PROVENANCE_KEYS = (
 """Those that an export keeps. Without `encoder`, it has no gallery."""
 TENSOR = "$tensor"
 """Among the judges, `{"$tensor": name}` stands for that tensor of the weights."""
-HUB_NAME = r"(\w[\w.-]*/\w[\w.-]*)(?:@(.+))?"
+WORD = r"\w[\w.-]*"
+HUB_NAME = rf"({WORD}/{WORD})(?:@(.+))?"
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,9 @@ class Export(RunFolder):
         data = {key: self.content["data"][key] for key in ("dataset", "options")}
         model = with_old_values(self.content["model"], "model")
         if str(model["conditioning"].get("class_path")).endswith(".Captions"):
-            encoder = model["conditioning"]["init_args"]["encoder"]
-            require(
-                encoder == RANDOM or re.fullmatch(HUB_NAME, encoder),
-                f"{self / CONFIG} names the encoder {encoder!r}. An export may name only one on the hub.",
-            )
+            model["conditioning"] = {key: model["conditioning"][key] for key in ("class_path", "init_args")}
+            if (encoder := model["conditioning"]["init_args"]["encoder"]) != RANDOM:
+                self._require_on_hub(*encoder.split("@", 1))
         return {"data": data | {"root": None}, "model": {"init_args": model}}
 
     def load_checkpoint(self, file: Path) -> dict[str, Any]:
@@ -111,18 +110,26 @@ class Export(RunFolder):
 
     def load_jury(self, trust: bool, own: Judge | None) -> Jury:
         stored = self._with_tensors(self.content["judges"])
-        if linear := stored.get("linear"):
-            name = linear["encoder"]["name"]
-            require(
-                not name or re.fullmatch(HUB_NAME, name),
-                f"{self / CONFIG} names the encoder {name!r}. An export may name only one on the hub.",
-            )
+        if (linear := stored.get("linear")) and linear["encoder"]["name"]:
+            self._require_on_hub(linear["encoder"]["name"], linear["encoder"]["revision"])
         jury, expected = jury_from(stored, trust=trust, own=own), self.provenance()["fingerprints"]["judges"]
         require(  # a user's judge is known by its code too, which may have been edited since
             all(name == "own" or found == expected[name] for name, found in jury.fingerprints.items()),
             f"The judges in {self / CONFIG} are not those that its ceilings are of. Get it again.",
         )
         return jury
+
+    def _require_on_hub(self, encoder: str, revision: str | None = None) -> None:
+        """Libraries take a name for a folder's if there is one."""
+        require(
+            re.fullmatch(rf"({WORD}/)?{WORD}", encoder) and is_commit(revision),
+            f"{self / CONFIG} names the encoder {encoder!r}. An export may name only one on the hub.",
+        )
+        require(
+            not Path(encoder).exists(),
+            f"This export's encoder is {encoder} on the hub, and a folder of that name here would be read in "
+            "its place. Run this from another folder.",
+        )
 
     def _weights_of(self, part: str) -> dict[str, Tensor]:
         names = (name for name in self.tensors if name.startswith(f"{part}."))
