@@ -70,3 +70,18 @@ def test_a_diverged_run_names_the_step_and_leaves_no_checkpoint(tour):
 def test_a_run_from_a_gpu_opens_on_the_cpu(tour, vislab):
     scores = json.loads(vislab("evaluate", tour[1] / "givt", "-n", 1, "--json", "--device", "cpu"))
     assert len(scores["cells"]) == 8
+
+
+def test_the_doctor_names_a_wrong_result_and_a_crash_and_passes_the_rest(tour):
+    device, folder, stops = tour
+    if not device.startswith("pretend"):
+        pytest.skip("Faults are planted in the pretend GPU.")
+    assert stops["doctor"]["error"] is None, stops["doctor"]["error"]
+    status, text = json.loads((folder / "doctor.json").read_text())
+    checks = {check["name"]: check for check in json.loads(text)["checks"]}
+    assert status == 1 and [name for name in checks if checks[name]["failures"]] == ["tokenizer", "judge"]
+    assert checks["tokenizer"]["failures"][0].startswith("latents: ")
+    assert checks["judge"]["failures"] == ["RuntimeError: No kernel in <path> for <name>"]
+    assert any(frame.startswith("vislab.metrics.judges.learned:") for frame in checks["judge"]["traceback"])
+    assert list(checks["dit"]["differences"]) == ["loss", "gradients", "samples", "fall of the loss"]
+    assert "/" not in text

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import doctor_visits
 import files
 import torch
 from lightning import Callback, Trainer
@@ -107,6 +108,8 @@ def pretend(watcher):
     """Let vislab and Lightning take the pretend GPUs."""
 
     def make_trainer(accelerator, devices, callbacks=(), **arguments):
+        if accelerator == "cpu":  # with which `vislab doctor` compares
+            return Trainer(accelerator="cpu", devices=devices, callbacks=list(callbacks), **arguments)
         assert accelerator == "pretend"
         strategy = SingleDeviceStrategy(torch.device(accelerator, *devices), PretendAccelerator())
         return Trainer(**arguments | {"strategy": strategy, "callbacks": [watcher, *callbacks]})
@@ -182,6 +185,8 @@ def tour(device):
         }
     stops = {name: partial(main, [*line.split(), "--device", device]) for name, line in lines.items()}
     stops["load_run"] = lambda: load_run("dit", device=device).evaluate(1)
+    if device.startswith("pretend"):
+        stops["doctor"] = partial(doctor_visits.quick, device)
     stops["waiting"] = partial(wait_on_purpose, watcher, device)
     return {name: visit(work, watcher) for name, work in stops.items()}
 

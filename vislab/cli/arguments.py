@@ -4,7 +4,7 @@ import re
 from argparse import ArgumentParser
 
 from vislab import __version__
-from vislab.cli import compose, data, evaluate, explain, export, probe, sample, study, text
+from vislab.cli import compose, data, doctor, evaluate, explain, export, probe, sample, study, text
 
 LIGHTNING = {
     "fit": "train one tokenizer or generator (LightningCLI)",
@@ -19,7 +19,7 @@ def make_parser() -> ArgumentParser:
     parser = ArgumentParser("vislab", description=about)
     parser.add_argument("--version", action="version", version=f"vislab {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (study, sample, explain, evaluate, compose, probe, export, data, text):
+    for module in (study, sample, explain, evaluate, compose, probe, export, data, text, doctor):
         module.add_commands(commands)
     for name, about in LIGHTNING.items():
         commands.add_parser(name, help=about)

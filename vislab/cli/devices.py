@@ -3,7 +3,7 @@
 import os
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 VARIABLE = "VISLAB_DEVICE"
 
@@ -21,17 +21,18 @@ def take_device(args: list[str]) -> tuple[str | None, list[str]]:
     return parsed.device, others
 
 
-@contextmanager
-def device_setting(name: str | None) -> Iterator[None]:
+def device_setting(name: str | None) -> AbstractContextManager[None]:
     """The flag sets the variable while its command runs, so that workers, ranks and Slurm jobs inherit it."""
-    if name is None:
-        yield
-        return
-    earlier = os.environ.get(VARIABLE)
-    os.environ[VARIABLE] = name
+    return nullcontext() if name is None else variable_setting(VARIABLE, name)
+
+
+@contextmanager
+def variable_setting(variable: str, value: str) -> Iterator[None]:
+    earlier = os.environ.get(variable)
+    os.environ[variable] = value
     try:
         yield
     finally:
-        del os.environ[VARIABLE]
+        del os.environ[variable]
         if earlier is not None:
-            os.environ[VARIABLE] = earlier
+            os.environ[variable] = earlier

@@ -205,7 +205,9 @@ def _commit() -> str | None:
     """vislab's own commit, if it runs from a clone."""
     root = Path(__file__).parents[3]
     command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    if not (root / ".git").exists():
+        return None
     try:
-        return subprocess.check_output(command, text=True).strip() if (root / ".git").exists() else None
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
     except (OSError, subprocess.CalledProcessError):
         return None
