@@ -108,6 +108,12 @@ def in_process(monkeypatch):
     monkeypatch.setattr("vislab.studies.workers.pool.run_local", run_local)
 
 
+@pytest.fixture(autouse=True)
+def no_estimate(monkeypatch):
+    """A dry run times nothing, which would take seconds. Its own tests override this fixture."""
+    monkeypatch.setattr("vislab.cli.study.note_estimate", lambda *_: None)
+
+
 def fit(out, *extra, model="dit"):
     call("fit", "--config", model, *TINY_FLAGS, "--out", out, *extra)
     return out

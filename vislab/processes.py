@@ -35,6 +35,18 @@ def ignoring_interrupt() -> AbstractContextManager[None]:
     return _on_interrupt(signal.SIG_IGN)
 
 
+@contextmanager
+def deferring_interrupt() -> Iterator[None]:
+    """For steps that must not be parted. Ctrl-C takes effect once they have ended."""
+    interrupts = []
+    try:
+        with _on_interrupt(lambda number, _: interrupts.append(number)):
+            yield
+    finally:
+        if interrupts:
+            raise KeyboardInterrupt
+
+
 def quit_on_interrupt() -> AbstractContextManager[None]:
     """For a command's imports. In those of torch, KeyboardInterrupt is lost or becomes another error."""
 
@@ -43,6 +55,29 @@ def quit_on_interrupt() -> AbstractContextManager[None]:
         os._exit(128 + signal.SIGINT)
 
     return _on_interrupt(leave)
+
+
+class TimeIsUp(BaseException):
+    """Like Ctrl-C, it passes through code that catches errors."""
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """Raise `TimeIsUp` in a block that takes longer. On Windows there is no limit."""
+
+    def give_up(*_: object) -> None:
+        raise TimeIsUp
+
+    if sys.platform == "win32":
+        yield
+        return
+    earlier = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, earlier)
 
 
 def follow_parent() -> None:

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -53,11 +54,30 @@ class Display:
                 self.bars = None
 
 
-sink: Callable[[str, int, int], None] = Display()  # a study's worker swaps in a pipe to its parent
+def _print(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+_show_progress: Callable[[str, int, int], None] = Display()
+_show_note: Callable[[str], None] = _print
+
+
+@contextmanager
+def redirected(
+    progress: Callable[[str, int, int], None], notes: Callable[[str], None] = _print
+) -> Iterator[None]:
+    """Hand all progress and notes to these functions, as a study's worker hands them to its parent."""
+    global _show_progress, _show_note
+    earlier = _show_progress, _show_note
+    _show_progress, _show_note = progress, notes
+    try:
+        yield
+    finally:
+        _show_progress, _show_note = earlier
 
 
 def update(label: str, done: int, total: int) -> None:
-    sink(label, done, total)
+    _show_progress(label, done, total)
 
 
 def track(items: Sequence[T], label: str) -> Iterator[T]:
@@ -75,4 +95,13 @@ def slices(count: int, size: int, label: str) -> Iterator[slice]:
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    _show_note(message)
+
+
+def duration(seconds: float) -> str:
+    """In words, such as `40 s`, `3 min 20 s` or `2 h 5 min`."""
+    if round(seconds) < 60:
+        return f"{seconds:.0f} s"
+    if round(seconds, -1) < 3600:
+        return "{:.0f} min {:.0f} s".format(*divmod(round(seconds, -1), 60)).removesuffix(" 0 s")
+    return "{} h {} min".format(*divmod(round(seconds / 60), 60)).removesuffix(" 0 min")

@@ -18,8 +18,9 @@ from vislab.io.cache import cached
 from vislab.metrics.judges import learned, store
 from vislab.metrics.scores import batch_size
 from vislab.runtime import best_device
-from vislab.studies.workers.pool import Stage, run_local
+from vislab.studies.workers.pool import run_local
 from vislab.studies.workers.slots import demand_of, slots
+from vislab.studies.workers.stages import Stage
 from vislab.training.jobs import make_job, resolve
 from vislab.training.losses import UNCHECKED_BATCHES, DivergenceCheck
 

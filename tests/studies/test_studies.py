@@ -14,7 +14,8 @@ from vislab import load_run
 from vislab.errors import VislabError
 from vislab.studies.run import plan_study
 from vislab.studies.spec import read_study
-from vislab.studies.workers.pool import Stage, run_local
+from vislab.studies.workers.pool import run_local
+from vislab.studies.workers.stages import Stage
 
 SET_TINY = ["--set", *(flag.removeprefix("--") for flag in TINY_FLAGS), "tokenizer.trainer.max_steps=1"]
 ARMS = {
@@ -86,8 +87,9 @@ def test_the_report_is_self_contained_and_can_be_redrawn(study, tmp_path, vislab
 def test_runs_share_what_they_can(study, tmp_path):
     stages = {stage.key: stage for stage in plan_study(read_study(str(study[0])), tmp_path, []).stages()}
     needs = {stage.name: [stages[need.key].name for need in stage.needs] for stage in stages.values()}
-    assert len(stages) == 6 + 2 + 1
+    assert len(stages) == 6 + 2 + 2 + 1
     assert needs["maskgit/seed1"] == ["tokenizer of dit/seed1", "judge"]
+    assert [earlier.name for earlier in stages["maskgit/seed1"].after] == ["inputs of dit/seed1"]
     assert needs["confident/seed1"] == ["maskgit/seed1"]
     trained, resampled = (study[1] / "runs" / arm / "seed1" for arm in ("maskgit", "confident"))
     assert_same_training(trained, resampled)

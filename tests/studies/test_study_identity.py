@@ -22,7 +22,7 @@ from vislab.runs.store.folder import RunFolder
 from vislab.studies.report.shown_results import ShownResults
 from vislab.studies.report.warnings import about_generators
 from vislab.studies.results import collect, read_whole
-from vislab.studies.workers.pool import Schedule, attempt
+from vislab.studies.workers.stages import Schedule, attempt
 
 BASE = {
     "config": "dit",

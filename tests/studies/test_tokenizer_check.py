@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import submitit
 import yaml
 from conftest import TINY
 from PIL import Image
-from test_cluster import LocalSlurm
 
 from vislab.datasets.registry import open_data
 from vislab.errors import VislabError
@@ -21,6 +19,7 @@ from vislab.studies.run import plan_study
 from vislab.studies.spec import study_from
 from vislab.studies.workers import pool as workers
 from vislab.studies.workers.pool import run_here
+from vislab.studies.workers.stages import Stage
 
 UNCHOSEN = {key: value for key, value in TINY.items() if not key.startswith("tokenizer")}
 
@@ -123,21 +122,13 @@ def test_only_a_tokenizer_that_the_user_left_alone_is_checked(
     assert awaited == [{check.key for check in checks}] * 4
 
 
-@pytest.mark.parametrize("launcher", ["here", "local", "slurm"])
-def test_a_stop_ends_the_study_but_a_failure_does_not(launcher, tmp_path, monkeypatch):
-    monkeypatch.setattr(submitit, "SlurmExecutor", LocalSlurm)
-    monkeypatch.chdir(tmp_path)
-    if launcher == "slurm":
-        Path("torch.py").write_text("set_num_threads = int")  # so that a job starts at once
-    launch = {
-        "here": workers.run_here,
-        "local": partial(workers.run_local, workers=1),
-        "slurm": partial(workers.run_slurm, options={}, logs=tmp_path / "logs"),
-    }[launcher]
-    stop = "from vislab.studies.workers.pool import Stop; raise Stop('Too poor.')"
-    broken = workers.Stage("broken", partial(int, "x"), demand="no GPU")
-    check = workers.Stage("check", partial(exec, stop, {}), after=[broken], demand="no GPU")
-    run = workers.Stage("run", (tmp_path / "trained").touch, after=[check], demand="no GPU")
+@pytest.mark.parametrize("launcher", ["here", "local"])
+def test_a_stop_ends_the_study_but_a_failure_does_not(launcher, tmp_path):
+    launch = {"here": workers.run_here, "local": partial(workers.run_local, workers=1)}[launcher]
+    stop = "from vislab.studies.workers.stages import Stop; raise Stop('Too poor.')"
+    broken = Stage("broken", partial(int, "x"), demand="no GPU")
+    check = Stage("check", partial(exec, stop, {}), after=[broken], demand="no GPU")
+    run = Stage("run", (tmp_path / "trained").touch, after=[check], demand="no GPU")
     with pytest.raises(VislabError, match=r"^Too poor\.$"):
         launch([run, check, broken], threads=1)
     assert not (tmp_path / "trained").exists()

@@ -3,6 +3,7 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from vislab.cli.flags import (
     Commands,
@@ -14,12 +15,15 @@ from vislab.cli.flags import (
     data_options,
     path,
     setting,
-    typed,
 )
 from vislab.config.presets import find_config, is_study_folder, shipped_names
-from vislab.errors import VislabError
+from vislab.errors import VislabError, require
 from vislab.processes import quit_on_interrupt
+from vislab.progress import note
 from vislab.studies.grid import parse_seeds
+
+if TYPE_CHECKING:
+    from vislab.studies.plan import Plan
 
 
 def add_commands(commands: Commands) -> None:
@@ -53,13 +57,20 @@ def _add_study_flags(parser: ArgumentParser) -> None:
     add("--seeds", type=_seeds, help="such as 0,1,2 or 10-14 (default: the study's own)")
     add_settings(parser, "--set", "change a config key in every arm")
     add("--arms", metavar="A,B", help="run only these arms")
-    add("--dry-run", action="store_true", help="list the runs and how the arms differ")
+    add(
+        "--dry-run",
+        action="store_true",
+        help="list the runs and how the arms differ, and estimate time and disk",
+    )
     add(
         "--workers", type=count, metavar="N", help="runs at once (default: as many as the cores or GPUs hold)"
     )
-    add("--threads", type=count, default=1, metavar="N", help="CPU threads of each run (default: 1)")
-    about = "run on Slurm, with options such as partition=gpu"
+    add("--threads", type=count, metavar="N", help="CPU threads of each run (default: 1)")
+    about = (
+        "submit to Slurm, with options such as partition=gpu; repeat it for the jobs' state and the report"
+    )
     add("--slurm", type=setting, action="extend", nargs="*", metavar="KEY=VALUE", help=about)
+    add("--wait", action="store_true", help="with --slurm, stay until the report is written")
     add_data(parser)
 
 
@@ -73,15 +84,23 @@ def _seeds(text: str) -> list[int]:
 def study(args: Namespace) -> None:
     from vislab.studies.workers import pool as workers
 
+    on_slurm = args.slurm is not None
+    require(on_slurm or not args.wait, "--wait goes with --slurm.")
+    require(
+        not (on_slurm and args.workers), "Slurm chooses how many jobs run at once, so leave out --workers."
+    )
     with quit_on_interrupt():
-        if args.slurm is None and not args.dry_run:
+        if not on_slurm and not args.dry_run:
             content = b"" if is_study_folder(args.name) else find_config(args.name, ["study"]).read_bytes()
             tasks = re.findall(rb"(?m)^task: *(vislab\.\w+)\.", content)
             workers.warm_up(*map(bytes.decode, tasks))
         from vislab.studies.run import carry_out, open_study, plan_study
         from vislab.studies.spec import arguments_of
+        from vislab.studies.workers import slurm
 
     spec, out = open_study(args.name, args.out)
+    if on_slurm:
+        slurm.check_options(args.slurm, out)
     spec = spec.narrowed(args.arms and args.arms.split(","), args.seeds)
     data = {"root": args.root and str(args.root.resolve()), "split": args.split, "hold_out": args.hold_out}
     data = {key: value for key, value in data.items() if value}
@@ -91,12 +110,22 @@ def study(args: Namespace) -> None:
     changes = {f"data.{key}": value for key, value in data.items()} | dict(args.set)
     plan = plan_study(spec, out, arguments_of([changes]))
     if args.dry_run:
-        return print(plan.overview())
-    if args.slurm is None:
-        launch = partial(workers.run_local, workers=args.workers)
+        print(plan.overview(), flush=True)
+        note_estimate(plan, args)
+    elif on_slurm:
+        choices = {"options": args.slurm, "threads": args.threads, "wait": args.wait}
+        carry_out(plan, partial(slurm.run_slurm, study=out, arms=plan.arms, **choices), on_slurm=True)
     else:
-        launch = partial(workers.run_slurm, options=typed(args.slurm), logs=out / "slurm")
-    carry_out(plan, partial(launch, threads=args.threads))
+        carry_out(plan, partial(workers.run_local, workers=args.workers, threads=args.threads or 1))
+
+
+def note_estimate(plan: "Plan[Any]", args: Namespace) -> None:
+    from vislab.studies.estimate.costs import estimate
+
+    if args.slurm is None:
+        note(estimate(plan, args.workers, args.threads or 1))
+    else:
+        note("For an estimate of time and disk, do the dry run on a compute node, without --slurm.")
 
 
 def report(args: Namespace) -> None:

@@ -4,7 +4,9 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +21,7 @@ T = TypeVar("T")
 LARGE = 2**28  # a cached file of more bytes is hashed again only if it changed after SEAL was written
 SEAL = "checksums.json"  # written last, so it marks a cache entry as finished
 NOT_WRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS)
+_scratch: ContextVar[Path | None] = ContextVar("scratch", default=None)
 
 
 class ReadOnlyCache(MachineFault):
@@ -33,10 +36,10 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
     A finished entry is only read, so a read-only cache serves it. Each version of vislab has its own
     entries, since the same settings may give another result in another.
     """
-    from platformdirs import user_cache_dir
-
-    cache = Path(os.environ.get("VISLAB_CACHE") or user_cache_dir("vislab")).expanduser()
+    cache = _root()
     folder = cache / __version__ / kind / key
+    if (scratch := _scratch.get()) and not is_cached(kind, key):
+        folder = scratch / kind / key
     try:
         if not _intact(folder / SEAL):
             _fill(folder, build)
@@ -50,6 +53,26 @@ def cached(kind: str, key: str, build: Callable[[Path], object]) -> Path:
             "Set VISLAB_CACHE to a folder that can, such as a copy of this one."
         ) from None
     return folder
+
+
+def is_cached(kind: str, key: str) -> bool:
+    return _intact(_root() / __version__ / kind / key / SEAL)
+
+
+@contextmanager
+def diverted(scratch: Path) -> Iterator[None]:
+    """Build new entries in `scratch`, so that a trial leaves the cache as it was."""
+    token = _scratch.set(scratch)
+    try:
+        yield
+    finally:
+        _scratch.reset(token)
+
+
+def _root() -> Path:
+    from platformdirs import user_cache_dir
+
+    return Path(os.environ.get("VISLAB_CACHE") or user_cache_dir("vislab")).expanduser()
 
 
 def _fill(folder: Path, build: Callable[[Path], object]) -> None:

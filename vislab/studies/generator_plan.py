@@ -1,5 +1,6 @@
 """The plan of a study of image generators: the checks of its arms, and which stages its runs share."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,12 +22,17 @@ from vislab.studies.lengthening import length_of
 from vislab.studies.plan import Plan, Run, run_name
 from vislab.studies.report.figures import explanations, reconstructions
 from vislab.studies.spec import Study
-from vislab.studies.workers.pool import Stage
 from vislab.studies.workers.slots import demand_of
+from vislab.studies.workers.stages import Stage
 from vislab.training.execute import assemble
 from vislab.training.jobs import make_job, resolve
 
 INHERITED = ("model.init_from.weights", "tokenizer.weights")
+SHAPE_INPUTS = (
+    *("tokenizer", "data.fingerprint", "data.split"),
+    *(f"model.evaluation.{key}" for key in ("judge_steps", "judge", "encoder", "gallery")),
+)
+"""The settings on which a run's tokens, ceilings and gallery depend."""
 SET_BY_STUDY = {
     "seed_everything": "A study sets the seed of each run: use `seeds` or --seeds.",
     "trainer.default_root_dir": "A study sets the folder of each run: use --out.",
@@ -110,18 +116,20 @@ class GeneratorPlan(Plan[Job]):
         tokenizer = replace(job.tokenizer, opened=opened) if isinstance(job.tokenizer, Job) else job.tokenizer
         return Job(job.config, tokenizer, opened)
 
-    def stage(self, name: str, job: Job, work: Callable[[Job], object], **options: Any) -> Stage:
-        return super().stage(name, job, work, demand=demand_of(job), **options)
+    def stage(
+        self, kind: str, run: Run, work: Callable[[Job], object], name: str = "", **options: Any
+    ) -> Stage:
+        return super().stage(kind, run, work, name, demand=demand_of(self.jobs[run]), **options)
 
     def missing_stages(self) -> Iterable[Stage]:
-        """Tokenizers and judges come first, then the runs seed by seed, and then what is made of the runs."""
+        """What runs share comes first, then the runs, and then what is made of the runs."""
         checks = list(self._tokenizer_checks())
         shared: list[Stage] = []
         runs: list[Stage] = []
         finishing: dict[Run, list[Stage]] = {run: [] for run in self.jobs}  # empty for a run that is done
-        position = {seed: number for number, seed in enumerate(self.study.seeds)}
         missing = [run for run in self.jobs if not self.is_done(run)]
-        for run in sorted(missing, key=lambda run: (position[run[1]], self.trainers[run] != run)):
+        inputs = self._shared_inputs([run for run in missing if self.trainers[run] == run], checks)
+        for run in sorted(missing, key=lambda run: self.trainers[run] != run):
             arm, job, trainer = run[0], self.jobs[run], self.trainers[run]
             if trainer == run:
                 fit = partial(work.train, stops=self.stops[arm], judges=self.judges[arm])
@@ -131,12 +139,15 @@ class GeneratorPlan(Plan[Job]):
                 fit = partial(work.fit, checkpoint=self.jobs[trainer].folder.checkpoint)
                 needs = finishing[trainer]
                 if job.folder.started and length_of(job.folder) < job.steps:
-                    needs = [self.stage(f"reopening {run_name(run)}", job, work.reopen, needs=needs)]
+                    needs = [self.stage("reopening", run, work.reopen, needs=needs)]
                     runs += needs
+            after = [*checks, inputs[run]] if run in inputs else checks
             shape = {"ranks": job.ranks, "nodes": job.config["trainer"]["num_nodes"]}
-            finishing[run] = [self.stage(run_name(run), job, fit, needs=needs, after=checks, **shape)]
+            kind = "run" if trainer == run else "evaluation"
+            finishing[run] = [self.stage(kind, run, fit, run_name(run), needs=needs, after=after, **shape)]
             runs += finishing[run]
-        return [*checks, *shared, *runs, *self._probes(finishing), *self._explanations(finishing)]
+        made_of_runs = [*self._probes(finishing), *self._explanations(finishing)]
+        return [*checks, *shared, *inputs.values(), *runs, *made_of_runs]
 
     @cached_property
     def trainers(self) -> dict[Run, Run]:
@@ -186,12 +197,30 @@ class GeneratorPlan(Plan[Job]):
             return []
         stages = []
         if isinstance(job.tokenizer, Job):
-            name = f"tokenizer of {run_name(run)}"
-            stages.append(self.stage(name, job, work.train_tokenizer, key=job.tokenizer.key))
+            stages.append(
+                self.stage("tokenizer", run, work.train_tokenizer, key=job.tokenizer.key, is_shared=True)
+            )
         if not self.judges[run[0]].file or work.is_launched(job):  # otherwise it takes the study's
             key = judges_key(job.data.source, job.model["evaluation"]["judge_steps"], job.encoder)
-            stages.append(self.stage("judge", job, work.train_judges, key=key))
+            stages.append(self.stage("judge", run, work.train_judges, "judge", key=key, is_shared=True))
         return stages
+
+    def _shared_inputs(self, runs: Sequence[Run], checks: Sequence[Stage]) -> dict[Run, Stage]:
+        """Make tokens and ceilings before the runs that share them, or all but one would wait for a lock."""
+        keys = {}
+        for run in runs:
+            if not self.jobs[run].folder.checkpoint.exists():
+                shaping = only(self.jobs[run].settings, *SHAPE_INPUTS)
+                keys[run] = fingerprint("inputs", shaping)
+        stages: dict[str, Stage] = {}
+        sharers = Counter(keys.values())
+        for run, key in keys.items():
+            if sharers[key] > 1 and key not in stages:
+                make, needs = partial(work.make_inputs, self.judges[run[0]]), self._tokenizer_and_judge(run)
+                stages[key] = self.stage(
+                    "inputs", run, make, needs=needs, after=checks, key=key, is_shared=True
+                )
+        return {run: stages[key] for run, key in keys.items() if key in stages}
 
     def _tokenizer_checks(self) -> Iterator[Stage]:
         """In a study without runs, no generator trains until the first seed's default tokenizers pass."""
@@ -202,8 +231,9 @@ class GeneratorPlan(Plan[Job]):
             if not self.stored and not is_chosen and isinstance(job.tokenizer, Job):
                 picture = reconstructions.picture_of(self.out.resolve(), job.settings)
                 check, needs = partial(work.check_tokenizer, picture), self._tokenizer_and_judge(trainer)
-                name = f"reconstructions of {run_name(trainer)}"
-                yield self.stage(name, job, check, needs=needs, key=str(picture))
+                yield self.stage(
+                    "reconstructions", trainer, check, needs=needs, key=str(picture), is_shared=True
+                )
 
     def _probes(self, finishing: Mapping[Run, list[Stage]]) -> Iterator[Stage]:
         """A lengthened run loses its results, so it also repeats probes that the study's file has dropped."""
@@ -212,7 +242,7 @@ class GeneratorPlan(Plan[Job]):
             entries = {**dropped, **self.study.probes}
             if any(finishing[run] or not probing.file_of(job.folder, name).exists() for name in entries):
                 probe = partial(work.probe_run, entries)
-                yield self.stage(f"probes of {run_name(run)}", job, probe, needs=finishing[run])
+                yield self.stage("probes", run, probe, needs=finishing[run])
 
     def _explanations(self, finishing: Mapping[Run, list[Stage]]) -> Iterator[Stage]:
         """Explain the first seed of each arm, unless its last weights are explained already."""
@@ -220,7 +250,7 @@ class GeneratorPlan(Plan[Job]):
             run = arm, min(self.study.seeds)
             job, needs = self.jobs[run], finishing[run]
             if needs or (job.folder.checkpoint.exists() and not explanations.is_current(job.folder)):
-                yield self.stage(f"explanation of {run_name(run)}", job, work.explain_run, needs=needs)
+                yield self.stage("explanation", run, work.explain_run, needs=needs)
 
 
 def _refuse_ignored(arguments: Sequence[str]) -> None:

@@ -12,6 +12,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from lightning.pytorch.utilities import rank_zero_only
 
 from vislab import explain as explaining
+from vislab.config.specs import Config
 from vislab.errors import require
 from vislab.faults import Fault
 from vislab.io.files import exclusive
@@ -30,7 +31,7 @@ from vislab.studies.report.doubts import Doubt, doubts_at
 from vislab.studies.report.figures import reconstructions
 from vislab.studies.report.warnings import finding
 from vislab.studies.statistics import by_level, per_seed
-from vislab.studies.workers.pool import Stop
+from vislab.studies.workers.stages import Stop
 from vislab.tokenizers import Tokenizer
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training.execute import assemble, execute, trained_tokenizer
@@ -54,12 +55,30 @@ def train_judges(job: Job) -> Path:
         return cached_judges(job.data.source, job.model["evaluation"]["judge_steps"], job.encoder)
 
 
+def _tokenizer_of(job: Job) -> tuple[Tokenizer, Config]:
+    tokenizer, spec = load_tokenizer(trained_tokenizer(job) / "tokenizer.pt", trust=True)
+    return tokenizer.for_clips(job.data.source.frames).to(job.device), spec
+
+
+def make_inputs(judges: Judges, job: Job) -> None:
+    """Put the run's tokens, ceilings and gallery into the cache, as the run itself would."""
+    data, evaluation = job.data, assemble(job).model.design.evaluation
+    job.judge = judges.file
+    with on_device(job.device):
+        tokenizer, spec = _tokenizer_of(job)
+        tokens = inputs.training_tokens(tokenizer, spec, data)
+        if not job.ancestor:
+            tokenizer.fit_scale(tokens.vectors)
+        inputs.ceilings(tokenizer, spec, data, jury_of(job, evaluation))
+        if job.encoder:
+            inputs.gallery(tokenizer, spec, data, job.encoder, evaluation.gallery)
+
+
 def check_tokenizer(picture: Path, job: Job) -> None:
     """Draw the reconstructions of the job's tokenizer, and stop the study if they are poor at some level."""
     data = job.data
     with on_device(job.device):
-        tokenizer, spec = load_tokenizer(trained_tokenizer(job) / "tokenizer.pt", trust=True)
-        tokenizer.for_clips(data.source.frames).to(job.device)
+        tokenizer, spec = _tokenizer_of(job)
         jury = jury_of(job, assemble(job).model.design.evaluation)
         ceilings = inputs.ceilings(tokenizer, spec, data, jury)  # cached, so the runs do not repeat it
         reconstructions.draw(picture, tokenizer, data)

@@ -49,7 +49,7 @@ from vislab.studies.results import (
 )
 from vislab.studies.spec import Study
 from vislab.studies.task import Task, TaskJob
-from vislab.studies.workers.pool import Stage
+from vislab.studies.workers.stages import Stage
 
 Run = tuple[str, int]
 """An arm and a seed."""
@@ -111,7 +111,7 @@ class Plan(ABC, Generic[AnyJob]):
 
     @abstractmethod
     def missing_stages(self) -> Iterable[Stage]:
-        """Give what is still to do, most urgent first. A stage that runs share may come many times."""
+        """Give what is still to do, most urgent first within a seed. A shared stage may come many times."""
 
     @abstractmethod
     def own_description(self) -> dict[str, Any]:
@@ -151,15 +151,28 @@ class Plan(ABC, Generic[AnyJob]):
         return folder.finished and (target is None or lengthening.length_of(folder) == target)
 
     def stages(self) -> list[Stage]:
-        """Return what is still to do, with each piece of work once."""
+        """Return what is still to do, with each piece of work once, and seed by seed.
+
+        What a seed's runs share comes one seed early, so that no worker has to wait for it.
+        """
         by_key: dict[str, Stage] = {}
         for stage in self.missing_stages():
             by_key.setdefault(stage.key, stage)
-        return list(by_key.values())
+        position = {seed: number for number, seed in enumerate(self.study.seeds)}
 
-    def stage(self, name: str, job: AnyJob, work: Callable[[AnyJob], object], **options: Any) -> Stage:
-        """Make a stage whose worker reads the job's data and code anew, and works if they are as planned."""
-        return Stage(name, partial(_work_as_planned, work, self.unopened(job), job.settings), **options)
+        def turn(stage: Stage) -> tuple[int, int]:
+            return (position[stage.seed] - 1, 0) if stage.is_shared else (position[stage.seed], 1)
+
+        return sorted(by_key.values(), key=turn)
+
+    def stage(
+        self, kind: str, run: Run, work: Callable[[AnyJob], object], name: str = "", **options: Any
+    ) -> Stage:
+        """Make a stage whose worker reads the run's data and code anew, and works if they are as planned."""
+        (arm, seed), job = run, self.jobs[run]
+        name = name or (run_name(run) if kind == "run" else f"{kind} of {run_name(run)}")
+        checked_work = partial(_work_as_planned, work, self.unopened(job), job.settings)
+        return Stage(name, checked_work, kind=kind, arm=arm, seed=seed, **options)
 
     def description(self, earlier: Mapping[str, Any]) -> dict[str, Any]:
         """Return `study.json`, in which this command adds to what the `earlier` ones wrote."""
@@ -225,15 +238,15 @@ class TaskPlan(Plan[TaskJob]):
         return replace(job, task=replace(job.task))
 
     def missing_stages(self) -> Iterable[Stage]:
-        runs = []
         for run, job in self.jobs.items():
             if not self.is_done(run):
                 needs = job.task.stages(job.seed)
                 for need in needs:
                     name, work = f"{need.name}, seed {job.seed}", partial(_build, need)
-                    yield self.stage(name, job, work, needs=need.needs, key=need.key)
-                runs.append(self.stage(run_name(run), job, TaskJob.run, needs=needs))
-        yield from runs
+                    yield self.stage(
+                        need.name, run, work, name, needs=need.needs, key=need.key, is_shared=True
+                    )
+                yield self.stage("run", run, TaskJob.run, needs=needs)
 
     def own_description(self) -> dict[str, Any]:
         declared = {name: getattr(self.task, name) for name in ("metrics", "judged", "levels")}

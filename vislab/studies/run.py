@@ -18,7 +18,9 @@ from vislab.studies.plan import Plan, TaskPlan
 from vislab.studies.report import build
 from vislab.studies.results import collect, read_description
 from vislab.studies.spec import Study, arguments_of, read_study, stored_study, study_from
-from vislab.studies.workers.pool import Stage, run_here, run_local
+from vislab.studies.workers.pool import run_here, run_local
+from vislab.studies.workers.slurm import Submission
+from vislab.studies.workers.stages import Stage
 from vislab.training.trainer import silence_warnings
 
 
@@ -73,10 +75,16 @@ def plan_study(study: Study, out: Path, changes: Sequence[str]) -> Plan[Any]:
     return TaskPlan(study.task, study, out, changes) if study.task else GeneratorPlan(study, out, changes)
 
 
-def carry_out(plan: Plan[Any], launch: Callable[[list[Stage]], list[str]]) -> None:
-    """Run what is unfinished, and report on every finished run in the folder, even if some failed."""
+def carry_out(
+    plan: Plan[Any], launch: Callable[[list[Stage]], list[str] | None], *, on_slurm: bool = False
+) -> None:
+    """Run what is unfinished, and report on every finished run in the folder, even if some failed.
+
+    `launch` returns the names of the stages that failed, or None while Slurm still works on some.
+    """
     out = plan.out
     with exclusive(out):
+        Submission.of(out).make_way(plan.arms, on_slurm=on_slurm)
         about = plan.description(read_description(out) if (out / "study.json").exists() else {})
         write_json(out / "study.json", about)
         for warning in about["warnings"]:
@@ -85,7 +93,8 @@ def carry_out(plan: Plan[Any], launch: Callable[[list[Stage]], list[str]]) -> No
         note(f"Study {plan.study.name}: {len(plan.jobs)} runs, of which {done} are finished.")
         if plan.targets:
             note(f"Lengthening {listing(f'{arm} to {steps} steps' for arm, steps in plan.targets.items())}.")
-        failed = launch(plan.stages())
+        if (failed := launch(plan.stages())) is None:
+            return
         failure = f"These failed: {listing(failed)}. The same command tries them again." if failed else ""
         try:
             has_results = collect(out, planned=plan.arms)

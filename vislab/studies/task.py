@@ -22,7 +22,7 @@ from vislab.runs.store.identity import Identity, code_settings
 from vislab.runtime import best_device, device_label, keep_freed_memory
 from vislab.studies.results import write_csv
 from vislab.studies.statistics import TRAINED, UNDERTRAINED
-from vislab.studies.workers.pool import Stage
+from vislab.studies.workers.stages import Stage
 from vislab.user_code import code_of
 
 
