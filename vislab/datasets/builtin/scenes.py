@@ -15,7 +15,7 @@ from vislab.splits import FactorSpace
 from vislab.splits.builtin.scene_wordings import scene_wordings
 from vislab.splits.builtin.scenes import COLORS, DIRECTIONS, FACTORS, asked_objects, task_space
 
-# Lengths are in pixels of the canvas, whose side is 32, or 48 for more than six objects.
+# Lengths are in pixels of the canvas, of which an image may be an enlargement.
 OBJECTS = {"circle": ("circle", 3.0), "square": ("frame", 3.5 * 2**0.5), "triangle": ("triangle", 3.5)}
 """The outline and the radius of each kind of object. Triangles are the distractors."""
 WIDTH = 7  # of the widest object
@@ -75,7 +75,8 @@ class SceneTask(Source):
         distractors: Triangles of random colours in each scene, which no cell asks for.
         lattice: Let objects stand only at every eighth pixel, and not anywhere.
         per_cell: Images in each cell.
-        image_size: Side of an image in pixels. By default 32, or 48 if a scene has over six objects.
+        image_size: Side of an image in pixels. By default 32, and on the lattice 24. If a scene
+            can have over six objects, it is 48 and 32.
         seed: Seed of the places, and of the distractors' colours.
     """
 
@@ -106,7 +107,8 @@ class SceneTask(Source):
 
         asked = [asked_objects(cell) for cell in space.cells()]
         slots = max(map(len, asked)) + distractors
-        self.canvas = 32 if slots <= 6 else 48
+        small, large = (24, 32) if lattice else (32, 48)
+        self.canvas = small if slots <= 6 else large
         self.image_size = size = self.canvas if image_size is None else image_size
         require(
             type(size) is int and 0 < size <= 1024 and size % self.canvas == 0,
