@@ -60,6 +60,7 @@ nav:
   - Guides:
       - docs/guides/own-data.md
       - docs/guides/own-model.md
+      - docs/guides/text-to-image.md
       - docs/guides/studies.md
       - docs/guides/extending.md
       - docs/guides/probes.md

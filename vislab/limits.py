@@ -5,6 +5,7 @@ from vislab.errors import require
 LIMITS = {
     "cells": 10_000_000,
     "cells to train on": 100_000,
+    "captions to judge by": 100_000,
     "generated images": 10_000_000,
     "samples": 100_000_000,
     "numbers in one tensor of samples": 2**34,

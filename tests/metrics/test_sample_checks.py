@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,8 +131,12 @@ def test_clips_are_checked_too(tmp_path, monkeypatch, kind):
     clips, space = torch.stack([IMAGES, IMAGES.roll(3, -1)], dim=1), FRESH.table.space
     write_folder(tmp_path / "real", FRESH.table, clips)
     write_folder(tmp_path / "drawn", FRESH.table, clips[CELLS, ..., ::2, ::2], kind)
-    judge = SimpleNamespace(read=lambda clips: GeometricJudge().read(clips[:, 0]), fingerprint="first frame")
-    judged_by(monkeypatch, judge)
+
+    class FirstFrame(GeometricJudge):
+        def read(self, clips):
+            return super().read(clips[:, 0])
+
+    judged_by(monkeypatch, FirstFrame())
     scorer = load_scorer("folder", root=tmp_path / "real", split="shapes2d", frames=2)
     warnings = score_samples(Folder(tmp_path / "drawn", space=space, frames=2), scorer)["warnings"]
     size, repeats = (warning for warning in warnings if warning not in scorer.ruler.warnings)

@@ -313,7 +313,7 @@ def test_what_does_not_fit_a_study_is_refused_and_changes_nothing(scorer, traine
         (mirror.evaluate(perfect, n=8), new, "another split"),
         (retrained.evaluate(perfect, n=8), new, "other judges"),
         (other_data.evaluate(perfect, n=8), new, "other images"),
-        (scorer.evaluate(perfect, n=2), new, "8 or more samples"),
+        (scorer.evaluate(perfect, n=2), new, "4 or more samples"),
         (dict(good), new, "what a scorer returned"),
         (good, new | {"compare": ["dit > nobody"]}, "Unknown arm"),
         (good, {"arm": "DiT"}, "another arm"),

@@ -11,7 +11,7 @@ NAMES = {
         Split.with_weights Split.with_examples Split.level Split.cells Split.ids Split.save""",
     "vislab.datasets": "load_dataset Source Source.images Table Table.rows",
     "vislab.metrics": """
-        load_scorer Scorer.evaluate Scorer.score Scorer.requests Scorer.save
+        load_scorer Scorer.evaluate Scorer.evaluate_prompts Scorer.score Scorer.requests Scorer.save
         Judge Judge.read Judge.fit Judge.state_dict Judge.load_state_dict Judge.read_values Reading
         Metric Metric.score""",
     "vislab.models": """

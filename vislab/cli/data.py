@@ -1,6 +1,7 @@
 """`vislab data`."""
 
 import json
+import sys
 from argparse import Namespace
 
 from vislab.cli.flags import (
@@ -9,10 +10,12 @@ from vislab.cli.flags import (
     add_data,
     add_encoder,
     add_group,
+    add_template,
     add_trust,
     chosen_data,
     count,
     path,
+    setting,
 )
 from vislab.cli.tables import print_table
 from vislab.errors import require
@@ -22,7 +25,7 @@ TABLE_ROWS = 400  # cells that `data inspect` prints
 
 
 def add_commands(commands: Commands) -> None:
-    group = add_group(commands, "data", "inspect, export, download or render a dataset")
+    group = add_group(commands, "data", "inspect, export or get a dataset; write a split or its prompts")
 
     parser = add_command(group, inspect, "count a dataset's images by cell and level", device=False)
     add = parser.add_argument
@@ -46,6 +49,21 @@ def add_commands(commands: Commands) -> None:
     add_trust(parser, "let them import classes from outside vislab")
     add_encoder(parser, nearest=False)
     add_data(parser)
+
+    parser = add_command(group, split, "write a split from lists of words", device=False)
+    add = parser.add_argument
+    about = "a factor and its values, as color=red,blue; repeatable"
+    add("--factor", type=setting, action="append", required=True, metavar="NAME=A,B", help=about)
+    about = "a cell to hold out, as factor=value,factor=value; repeatable"
+    add("--hold-out", action="append", default=[], metavar="CELL", help=about)
+    add("--out", type=path, required=True, metavar="FILE")
+
+    parser = add_command(group, prompts, "print prompts for every cell, as JSON lines", device=False)
+    add = parser.add_argument
+    add("--split", required=True, metavar="NAME|FILE")
+    add_template(parser, required=True)
+    add("-n", type=count, default=8, help="prompts of each cell (default: 8)")
+    add("--seed", type=int, default=0, metavar="N", help="from which each prompt's own seed follows")
 
     parser = add_command(group, download, "fetch a dataset from its makers, and check it", device=False)
     add = parser.add_argument
@@ -114,6 +132,31 @@ def ruler(args: Namespace) -> None:
     )
     scorer.save(args.out)
     note(f"Wrote {args.out}, with the fingerprint {scorer.fingerprint}.")
+
+
+def split(args: Namespace) -> None:
+    from vislab.splits import FactorSpace, Split, load_split
+
+    factors = {name.strip(): [word.strip() for word in words.split(",")] for name, words in args.factor}
+    require(len(factors) == len(args.factor), "A factor is given twice. List all its values in one --factor.")
+    for name, values in factors.items():
+        require(all(values), f"The factor {name} has an empty value. Write {name}=first,second.")
+    made = Split.explicit(FactorSpace(factors), args.hold_out)
+    require(
+        not args.out.exists() or load_split(args.out) == made,
+        f"{args.out} holds another split. Name a new file.",
+    )
+    made.save(args.out)
+    note(f"Wrote {args.out}: {len(made.space)} cells, with {(made.levels > 0).sum()} held out.")
+
+
+def prompts(args: Namespace) -> None:
+    from vislab.splits import load_split
+    from vislab.splits.prompts import Prompts
+    from vislab.splits.templates import Templates
+
+    templates = Templates(args.template, load_split(args.split).space)
+    sys.stdout.writelines(Prompts(templates, args.n, args.seed).json_lines())
 
 
 def download(args: Namespace) -> None:

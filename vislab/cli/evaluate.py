@@ -14,6 +14,7 @@ from vislab.cli.flags import (
     add_encoder,
     add_sampling,
     add_settings,
+    add_template,
     add_trust,
     chosen_data,
     count,
@@ -22,9 +23,11 @@ from vislab.cli.flags import (
     sampling_changes,
 )
 from vislab.cli.tables import print_table
-from vislab.errors import require
+from vislab.errors import listing, require
+from vislab.faults import Fault
 
 if TYPE_CHECKING:
+    from vislab.metrics import Scorer
     from vislab.runs.run import Run
 
 IMAGES = {
@@ -42,6 +45,8 @@ RATES = {
     "new_wording_accuracy": "In new wordings %",
     "retrieval_accuracy": "Retrieval %",
 }
+ZERO_SHOT_ARGUMENTS = ("root", "split", "hold_out", "judge", "template", "judge_model", "detector")
+MISTAKES = 10  # the commonest, which the terminal shows
 DISTANCES = {"frechet": "Fréchet", "kernel": "Kernel"}
 
 
@@ -53,7 +58,17 @@ def add_commands(commands: Commands) -> None:
     add = parser.add_argument
     add("--dataset", metavar="NAME", help="the dataset that --samples imitates")
     add("--ruler", type=path, metavar="FILE", help="score by this file of `vislab data ruler`")
+    about = "save samples that the judge passed and failed, with what it read"
+    add("--sheet", type=path, metavar="FILE.png", help=about)
     add_scoring(parser)
+
+    zero_shot = parser.add_argument_group("--samples of a text-to-image model, with no dataset")
+    add = zero_shot.add_argument
+    add("--judge", choices=["zero-shot"], help="needs --split and --template; real images in --root test it")
+    add_template(zero_shot)
+    add("--judge-model", metavar="NAME", help="a SigLIP or CLIP, on the hub or in a folder")
+    about = "find and read each object on its own, for counting and binding; NAME is an OWL-ViT"
+    add("--detector", nargs="?", const=True, default=False, metavar="NAME", help=about)
 
     arm = parser.add_argument_group("--samples as an arm of a study")
     add = arm.add_argument
@@ -94,8 +109,12 @@ def evaluate(args: Namespace) -> None:
         not args.ruler or not (compared or names_data or args.root),
         "A ruler brings its own dataset, split and encoder, and holds no training images.",
     )
+    about_judge = args.template or args.judge_model or args.detector
+    require(args.judge or not about_judge, "--template, --judge-model and --detector go with --judge.")
+    require(not args.judge or not (args.ruler or compared), "--judge takes no ruler and no encoder.")
     if args.samples:
         return show_scores(_score_folders(args), args.json)
+    require(not (args.judge or args.sheet), "--judge and --sheet go with --samples, such as RUN/samples.")
     require(not args.into, "--into goes with --samples. A run of vislab's joins a study by the study's file.")
     foreign = names_data or (args.root and not compared)
     require(not foreign, "A run brings its own dataset and split. The data flags go with --samples.")
@@ -108,7 +127,8 @@ def evaluate(args: Namespace) -> None:
 
 
 def _score_folders(args: Namespace) -> dict[str, Any]:
-    require(args.dataset or args.ruler, "--samples needs --dataset or --ruler, whose judge to use.")
+    has_judge = args.dataset or args.ruler or args.judge
+    require(has_judge, "--samples needs --dataset or --ruler, whose judge to use, or --judge zero-shot.")
     require(
         not (args.n or args.set) and (args.into or args.seed is None),
         "-n, --seed and --set go with a RUN, not --samples.",
@@ -125,8 +145,10 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
     from vislab.metrics.scorer import load_scorer, scorer_for
 
     paths = dict([*args.earlier, (args.step or 0, args.samples)])
-    if args.ruler:
-        scorer = load_scorer(ruler=args.ruler, trust=args.trust)
+    if args.sheet:
+        require_picture(args.sheet)
+    if args.ruler or args.judge:
+        scorer = _zero_shot_scorer(args) if args.judge else load_scorer(ruler=args.ruler, trust=args.trust)
         *frames, _, _, size = scorer.ruler.item_shape
         layout = (scorer.split, size, frames[0] if frames else 1, scorer.ruler.jury.reads_layouts)
         folders = {step: open_samples(path, *layout, scorer.ruler.resize) for step, path in paths.items()}
@@ -153,6 +175,8 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
         if args.nearest and scorer.ruler.gallery:
             save_nearest_to_samples(args.nearest, folders[max(folders)], data, scorer.ruler.gallery.encoder)
     history = {step: score_samples(samples, scorer) for step, samples in folders.items()}
+    if args.sheet:
+        history[max(history)].save_sheet(args.sheet)
     if args.into:
         from vislab.studies.outside import add_results
 
@@ -167,6 +191,16 @@ def _score_folders(args: Namespace) -> dict[str, Any]:
                 compare=args.compare,
             )
     return history[max(history)]
+
+
+def _zero_shot_scorer(args: Namespace) -> "Scorer":
+    from vislab.metrics import load_scorer
+
+    options = data_options(args)
+    arguments = {name: vars(args)[name] for name in ZERO_SHOT_ARGUMENTS}
+    taken = [name for name in options if name in ("name", *arguments)]
+    require(not taken, f"--option cannot set {listing(taken)}.")
+    return load_scorer(args.dataset, **arguments, **options)
 
 
 def _score_run_by_ruler(args: Namespace) -> dict[str, Any]:
@@ -201,18 +235,35 @@ def run_with_gallery(args: Namespace) -> "Run":
     return run
 
 
+def _show_mistakes(drawn_instead: list[dict[str, Any]]) -> None:
+    from vislab.metrics.judges.mistakes import what_differs
+
+    rows = []
+    for mistake in sorted(drawn_instead, key=lambda mistake: -mistake["share"])[:MISTAKES]:
+        if wrong := what_differs(mistake["asked"], mistake["read"]):
+            rows.append([" ".join(mistake["asked"].values()), ", ".join(wrong), f"{mistake['share']:.0%}"])
+    if rows:
+        print_table(["Asked for", "Drawn in its place", "Of its samples"], rows)
+
+
 def show_scores(result: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print(json.dumps(result, indent=2))
     levels, quality = result["levels"], result.get("quality", {})
     rates = [name for name in RATES if any(name in scores for scores in levels.values())]
+    titles, images = {name: RATES[name] for name in rates}, IMAGES
+    if "zero-shot" in result.get("judges", ()):
+        titles |= {f"accuracy.{name}": f"{name} %" for name in result["cells"][0]["factors"]}
+    if Fault.UNCHECKED_JUDGE in result.get("faults", ()):
+        images = IMAGES | {"": "samples (unchecked)"}
     rows = []
     for level, scores in levels.items():
-        for prefix, label in IMAGES.items():
-            keys = [prefix + name for name in rates]
+        for prefix, label in images.items():
+            keys = [prefix + name for name in titles]
             if any(key in scores for key in keys):
                 rows.append([level, label, *(f"{100 * scores[k]:.1f}" if k in scores else "" for k in keys)])
-    print_table(["Level", "Images", *(RATES[name] for name in rates)], rows)
+    print_table(["Level", "Images", *titles.values()], rows)
+    _show_mistakes(result.get("drawn_instead", []))
     if "encoder" in result:
         rows = []
         for level, scores in quality.items():

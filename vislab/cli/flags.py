@@ -80,6 +80,11 @@ def add_encoder(parser: ArgumentParser, nearest: bool = True) -> None:
         group.add_argument("--nearest", type=path, metavar="FILE.png", help=about)
 
 
+def add_template(parser: _ActionsContainer, required: bool = False) -> None:
+    about = "a cell in words, as 'a photo of a {color} {object}'; repeatable"
+    parser.add_argument("--template", action="append", required=required, metavar="TEXT", help=about)
+
+
 def add_data(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
     add("--root", type=path, metavar="PATH", help="where the dataset's files lie")

@@ -48,6 +48,12 @@ def read_image(
         return square(to_rgb(opened).point(lambda value: 255 * value) if is_mask else opened, size, resize)
 
 
+def read_whole_image(path: Path | BinaryIO, name: str | None = None) -> Tensor:
+    """At its own size, as floats (3, height, width) from 0 to 1."""
+    with open_image(path, name) as opened:
+        return torch.from_numpy(np.array(to_rgb(opened))).permute(2, 0, 1) / 255
+
+
 def _only_low_bytes(image: ImageFile.ImageFile, path: Path | BinaryIO) -> bool:
     """Whether a colour PNG of 16 bits holds values, but none above 255. Pillow keeps only the high bytes."""
     layout = image.tile[0].args if image.format == "PNG" and image.tile else None

@@ -11,7 +11,7 @@ from vislab.io.cache import cached
 from vislab.io.digests import fingerprint
 from vislab.io.json_files import read_json, write_json
 from vislab.metrics.gallery import Gallery, Pool
-from vislab.metrics.judges.jury import Jury
+from vislab.metrics.judges.jury import Jury, Watcher
 from vislab.metrics.judges.leave_out import estimated_cells
 from vislab.metrics.scores import ESTIMATED, Judged, Score, cell_score, judged_batches, summarise
 from vislab.splits import Split
@@ -30,9 +30,9 @@ class Evaluator:
     gallery: Gallery | None = None
     warnings: Sequence[str] = ()
 
-    def scores(self, batches: Iterable[Judged]) -> list[Score]:
+    def scores(self, batches: Iterable[Judged], watch: Watcher | None = None) -> list[Score]:
         """Return the judges' accuracies for each cell that these samples are meant to show."""
-        return self.jury.scores(self.split, self.jury.tally(self.split, batches))
+        return self.jury.scores(self.split, self.jury.tally(self.split, batches, watch))
 
     def result(self, scores: list[Score], pool: Pool | None) -> dict[str, Any]:
         """Return what `vislab evaluate --json` prints. A gallery needs the samples' features, in `pool`."""

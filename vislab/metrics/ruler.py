@@ -1,6 +1,6 @@
 """All that scores on a dataset depend on: its split, judges, ceilings and floors. It is also one file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from vislab.metrics.gallery import Gallery
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.shapes.detector import Detector
 from vislab.metrics.judges.store import jury_from
+from vislab.metrics.judges.zero_shot.judge import ZeroShotJudge
 from vislab.metrics.requests import Requests, fitted_value_bank, value_bank
 from vislab.metrics.sample_checks import RealImages
 from vislab.metrics.scores import Judged, Score, batch_size
@@ -43,6 +44,13 @@ class Ruler(Evaluator):
     bank: Conditioning
     exact_names: list[str]
     real_images: RealImages
+    faults: Sequence[str] = ()
+    """Those that all scores by this ruler have."""
+
+    @property
+    def zero_shot_judge(self) -> ZeroShotJudge | None:
+        """It sees images at their own size, and `item_shape` is then only that of the report's samples."""
+        return self.jury.main if isinstance(self.jury.main, ZeroShotJudge) else None
 
     @property
     def fingerprints(self) -> dict[str, Any]:
@@ -142,6 +150,7 @@ class Ruler(Evaluator):
             "real_images": self.real_images.state_dict(),
             "gallery": self.gallery.state_dict() if self.gallery else None,
             "warnings": self.warnings,
+            "faults": list(self.faults),
         }
         if path.exists():
             earlier = _read(path, f"{path} exists, and is no ruler. Name a new file.")
@@ -186,6 +195,7 @@ class Ruler(Evaluator):
             real_images=RealImages.from_state_dict(stored["real_images"]),
             gallery=Gallery.from_state_dict(stored["gallery"]) if stored["gallery"] else None,
             warnings=stored["warnings"],
+            faults=stored.get("faults", ()),
         )
 
 

@@ -1,6 +1,6 @@
 """Signs that the scores of some samples will not measure the model that drew them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +22,7 @@ from vislab.faults import Fault
 from vislab.metrics.judges.base import Judge
 from vislab.metrics.judges.changes import CHANGES
 from vislab.metrics.judges.learned import LearnedJudge
-from vislab.metrics.scores import Score, source_batches
+from vislab.metrics.scores import Batch, Score, source_batches
 from vislab.splits import Split
 
 EVIDENCE = 4  # samples, below which a pattern among them may be chance
@@ -53,6 +53,16 @@ class RealImages:
             histogram += np.bincount(to_bytes(images).ravel(), minlength=256)
         return cls(ids, cached_hashes(source), histogram)
 
+    @classmethod
+    def of(cls, ids: list[str], batches: Iterable[Batch]) -> "RealImages":
+        """Of these images alone, which may be none."""
+        hashes, histogram = [np.empty(0, dtype=np.uint64)], np.zeros(256, dtype=np.int64)
+        for images, _ in batches:
+            pixels = to_bytes(images)
+            hashes.append(hash_pixels(pixels))
+            histogram += np.bincount(pixels.ravel(), minlength=256)
+        return cls(ids, np.concatenate(hashes), histogram)
+
     def state_dict(self) -> dict[str, Any]:
         hashes = torch.tensor(self.hashes.view(np.int64))
         return {"ids": self.ids, "hashes": hashes, "histogram": torch.tensor(self.histogram)}
@@ -73,21 +83,18 @@ class Inspection:
         self.readings: dict[int, list[int]] = {}
         """For each cell, the cells that the judge reads in its first samples, with -1 where it reads none."""
 
-    def add(self, images: Tensor, cells: Tensor) -> None:
+    def add(self, images: Tensor, cells: Tensor, classes: Tensor) -> None:
+        """`classes` are those that the judge read."""
         pixels = to_bytes(images)
         self.hash_batches.append(hash_pixels(pixels))
         self.cell_batches.append(cells.numpy())
         self.histogram += np.bincount(pixels.ravel(), minlength=256)
-        unread = torch.tensor([len(self.readings.get(cell, ())) < READ_PER_CELL for cell in cells.tolist()])
-        if not unread.any():
-            return
-        classes = self.judge.read(images[unread]).classes.numpy()
-        if classes.shape[1:] != (len(self.split.space.names),):  # the jury names this mistake
-            return
-        read = np.ravel_multi_index(tuple(classes.T), self.split.space.shape, mode="clip")
-        read[(classes < 0).any(axis=1)] = -1
-        for cell, shown in zip(cells[unread].tolist(), read.tolist(), strict=True):
-            self.readings.setdefault(cell, []).append(shown)
+        codes = classes.numpy()
+        read = np.ravel_multi_index(tuple(codes.T), self.split.space.shape, mode="clip")
+        read[(codes < 0).any(axis=1)] = -1
+        for cell, shown in zip(cells.tolist(), read.tolist(), strict=True):
+            if len(self.readings.setdefault(cell, [])) < READ_PER_CELL:
+                self.readings[cell].append(shown)
 
     def faults(self, real: RealImages) -> list[Fault]:
         hashes, cells = np.concatenate(self.hash_batches), np.concatenate(self.cell_batches)
@@ -105,8 +112,8 @@ class Inspection:
         warnings += missing_cells(self.split, cells)
         brightest = int(np.flatnonzero(self.histogram).max())
         warnings += [dark_warning(brightest)] if brightest <= DARK else clamped(self.histogram, real)
-        real_accuracy = np.mean([row["value"] for row in scores if row["metric"] == "real_accuracy"])
-        if real_accuracy >= 0.5:  # or the judge is at fault
+        real_accuracy = [row["value"] for row in scores if row["metric"] == "real_accuracy"]
+        if real_accuracy and np.mean(real_accuracy) >= 0.5:  # or the judge is at fault
             warnings += mislabelled(self.split, self.readings) or misread(self.split, self.judge, scores)
         return warnings
 
@@ -169,6 +176,8 @@ def clamped(histogram: NDArray[np.int64], real_images: RealImages) -> list[str]:
 
     The sign is a histogram far nearer to that of real images so treated than to that of real images.
     """
+    if not real_images.histogram.any():
+        return []
     drawn = histogram / histogram.sum()
     real = real_images.histogram / real_images.histogram.sum()
     real_clamped = np.bincount(np.maximum(0, 2 * np.arange(256) - 255), weights=real)

@@ -16,7 +16,7 @@ from vislab.io.files import PathLike
 from vislab.metrics.copying import SHOWN, save_nearest
 from vislab.metrics.features.encoders import Encoder
 from vislab.metrics.scorer import Scorer, Scores
-from vislab.metrics.scores import source_batches
+from vislab.metrics.scores import full_size_batches, source_batches
 from vislab.splits import Split
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".mp4"}
@@ -48,15 +48,13 @@ def open_samples(
 
 def score_samples(samples: Folder, scorer: Scorer) -> Scores:
     rows = np.arange(len(samples.table.ids))
-    scores = scorer.judge(source_batches(samples, rows, "Judging"), names=samples.table.ids)
+    is_zero_shot = scorer.ruler.zero_shot_judge is not None
+    batches = full_size_batches if is_zero_shot else source_batches
+    scores = scorer.judge(batches(samples, rows, "Judging"), names=samples.table.ids)
     masks = [READ_AS_MASKS] if samples.is_mask else []
-    about_files = [
-        *masks,
-        *samples.caveats,
-        *unlisted(samples),
-        *enlarged(samples),
-        *compressed(samples, scores),
-    ]
+    about_files = [*masks, *samples.caveats, *unlisted(samples)]
+    if not is_zero_shot:
+        about_files += [*enlarged(samples), *compressed(samples, scores)]
     scores["warnings"] = about_files + scores["warnings"]
     return scores
 

@@ -1,11 +1,14 @@
 """Scores of cells, their means by level, and the batches in which images are judged."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby, islice
 from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
 
+from vislab.datasets.images import read_whole_image
+from vislab.datasets.labelled.folder import Folder
 from vislab.datasets.source import Rows, Source
 from vislab.progress import slices
 from vislab.runtime import CPU, batch_scale, best_device
@@ -52,6 +55,23 @@ def source_batches(source: Source, rows: Rows, label: str) -> Iterator[Batch]:
     size = batch_size(source.image_size, source.frames, device=best_device())
     for batch in slices(len(rows), size, label):
         yield source.images(rows[batch]), torch.from_numpy(source.table.cells[rows[batch]])
+
+
+def full_size_batches(source: Source, rows: Rows, label: str) -> Iterator[Batch]:
+    """A folder's images as their files have them, in batches of one size. Other datasets have one size."""
+    if not isinstance(source, Folder):
+        yield from source_batches(source, rows, label)
+        return
+    wanted, table, scale = set(rows.tolist()), source.table, 255 if source.is_mask else 1
+    items = (
+        (scale * read_whole_image(file, str(source.root / table.ids[row])), table.cells[row])
+        for row, file in source.files(label)
+        if row in wanted
+    )
+    for shape, alike in groupby(items, key=lambda item: item[0].shape):
+        size = batch_size(max(*shape, 128), device=best_device())
+        while batch := list(islice(alike, size)):
+            yield torch.stack([image for image, _ in batch]), torch.tensor([cell for _, cell in batch])
 
 
 def judged_batches(source: Source, rows: Rows, label: str) -> Iterable[Judged]:

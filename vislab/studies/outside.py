@@ -9,7 +9,6 @@ from typing import Any, Literal
 import pandas as pd
 import torch
 
-from vislab.datasets.inspect.sheets import SHEET_COLUMNS
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Table
 from vislab.errors import listing, require, require_known, require_seed
@@ -17,6 +16,7 @@ from vislab.io.digests import fingerprint
 from vislab.io.files import exclusive, require_empty, write_text
 from vislab.io.json_files import write_json
 from vislab.metrics.gallery import Gallery
+from vislab.metrics.judges.store import ZERO_SHOT
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.scorer import Scores
 from vislab.metrics.scores import classes_of
@@ -33,7 +33,6 @@ from vislab.runtime import save_tensors
 from vislab.splits import FactorSpace, Split
 from vislab.studies.consistency import OUTSIDE, StoredRun, require_alike, require_comparable
 from vislab.studies.report.build import write_report
-from vislab.studies.report.figures.samples import SHOWN_SAMPLES
 from vislab.studies.results import (
     STUDY_FORMAT,
     collect,
@@ -46,6 +45,7 @@ from vislab.studies.spec import ARM_NAME, read_claim
 
 Provenance = dict[str, Any]
 CONDITIONINGS = ("exact", "quantised", "unknown")
+LEAST_SAMPLES = 4  # of each cell
 
 
 def add_results(
@@ -66,7 +66,7 @@ def add_results(
         study: A study folder, or a new one.
         scores: What a scorer gave after the last training step or, for a curve, a mapping from steps to that.
         arm: The model's name in the report.
-        seed: The seed that it was trained with.
+        seed: The seed that it was trained with or, for a pretrained model, that it drew with.
         conditioning: Whether it was given `exact` values, or only classes, which is `quantised`.
             A verdict needs both arms to have the same.
         setup: What the report says of it, such as its size. All seeds of an arm must agree in this.
@@ -127,7 +127,7 @@ def _history(scores: Scores | Mapping[int, Scores]) -> dict[int, Scores]:
     require(len(rulers) == 1, "The scores of these steps come from different scorers.")
     last = max(history)
     for step, entry in history.items():
-        least = SHOWN_SAMPLES if step == last else 1
+        least = LEAST_SAMPLES if step == last else 1
         counts = [row["n"] for row in entry.rows if row["metric"] == "accuracy"]
         require(
             len(counts) == len(entry.ruler.split.space) and min(counts) >= least,
@@ -161,6 +161,7 @@ def _provenance(
         "signature": list(map(str, final.signature)),
         "faults": final.get("faults", []),
         "dataset": ruler.dataset,
+        **({ZERO_SHOT: ruler.stored_judges[ZERO_SHOT]} if ruler.zero_shot_judge else {}),
         "conditioning": conditioning,
         OUTSIDE: texts,
         "warnings": final["warnings"],
@@ -247,6 +248,11 @@ def _peers(
         judges = peer["fingerprints"]["judges"]
         changed = differences(flatten({"judge": judges}), flatten({"judge": own["judges"]}))
         require(
+            judges == own["judges"] or ZERO_SHOT not in judges | own["judges"],
+            f"{name} has another judge than the scorer. Zero-shot judges are the same only with the same "
+            "templates, model and detector, and cannot share a study with trained ones.",
+        )
+        require(
             not changed and next(iter(judges)) == next(iter(own["judges"])),
             f"{name} has other judges than the scorer ({explain(changed, name, arm) or listing(judges)}). "
             f"Load the scorer with judges_from={str(study)!r}.",
@@ -315,10 +321,10 @@ def _write_run(folder: RunFolder, history: dict[int, Scores], provenance: Proven
     rows = pd.DataFrame({"step": step, **row} for step, entry in history.items() for row in entry.rows)
     write_text(folder / "metrics.csv", rows.to_csv(index=False, lineterminator="\n"))
 
-    # The report finds a sample by its place in a full sheet, so a short row repeats its images.
+    final.save_sheet(folder / "judged.png")
     cells = sorted(final.samples)
-    images = [image for cell in cells for image in (2 * final.samples[cell])[:SHEET_COLUMNS]]
-    labels = classes_of(torch.tensor(cells).repeat_interleave(SHEET_COLUMNS), split).numpy()
+    images = [image for cell in cells for image in final.samples[cell]]
+    labels = classes_of(torch.tensor([cell for cell in cells for _ in final.samples[cell]]), split).numpy()
     shutil.rmtree(folder / "samples", ignore_errors=True)
     write_folder(folder / "samples", Table(split.space, list(map(str, range(len(images)))), labels), images)
     folder.finish(final)

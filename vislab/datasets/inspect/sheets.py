@@ -21,14 +21,14 @@ SHOWN_CELLS = 8  # of a level
 HELD_OUT = "#b3400a"
 
 
-def shown_cells(split: Split, among: ArrayLike | None = None) -> list[int]:
+def shown_cells(split: Split, among: ArrayLike | None = None, most: int = SHOWN_CELLS) -> list[int]:
     """The cells that stand for a split in a picture: a few of each level, spread evenly, by level."""
     cells = np.arange(len(split.space)) if among is None else np.unique(among)
     levels = split.levels.ravel()[cells]
     shown = []
     for level in np.unique(levels):
         level_cells = cells[levels == level]
-        positions = np.linspace(0, len(level_cells) - 1, min(len(level_cells), SHOWN_CELLS))
+        positions = np.linspace(0, len(level_cells) - 1, min(len(level_cells), most))
         shown += level_cells[positions.round().astype(int)].tolist()
     return shown
 

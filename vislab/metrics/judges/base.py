@@ -40,6 +40,8 @@ class Judge(Configurable, ABC):
 
     error_kinds: ClassVar[Sequence[str]] = ()
     """The kinds of error that `errors` tells apart."""
+    checks_form: ClassVar[bool] = True
+    """Whether it can tell a well-formed image. If not, there is no `well_formed_accuracy`."""
 
     @abstractmethod
     def read(self, images: Tensor) -> Reading:

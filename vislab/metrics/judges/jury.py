@@ -1,7 +1,7 @@
 """From the judges' readings to the accuracies of each cell."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import torch
@@ -13,6 +13,9 @@ from vislab.metrics.judges.base import Judge
 from vislab.metrics.scores import CORE, PIXEL_PROBE, Judged, Score, cell_score, classes_of
 from vislab.runtime import best_device, full_precision
 from vislab.splits import Split
+
+Watcher = Callable[[Tensor, Tensor, Tensor, Tensor], None]
+"""It gets a batch's images, their cells, the classes that the first judge read, and which were right."""
 
 
 class Jury:
@@ -47,12 +50,13 @@ class Jury:
         return {name: judge.fingerprint for name, judge in self.judges.items()}
 
     def metrics(self, split: Split) -> list[str]:
-        overall = [prefix + name for prefix in self.by_prefix for name in CORE]
+        judges = self.by_prefix.items()
+        overall = [prefix + name for prefix, judge in judges for name in CORE[: 1 + judge.checks_form]]
         by_factor = ["accuracy", PIXEL_PROBE] if self.pixel_probe else ["accuracy"]
         errors = [f"error.{kind}" for kind in self.main.error_kinds]
         return overall + errors + [f"{name}.{factor}" for name in by_factor for factor in split.space.names]
 
-    def tally(self, split: Split, batches: Iterable[Judged]) -> Tensor:
+    def tally(self, split: Split, batches: Iterable[Judged], watch: Watcher | None = None) -> Tensor:
         """(cells, 1 + metrics): images judged, then the hits of each metric. Tallies can be added."""
         counts = torch.zeros(len(split.space), 1 + len(self.metrics(split)), dtype=torch.int64)
         for images, cells, *layouts in batches:
@@ -69,7 +73,9 @@ class Jury:
                 right = (reading.classes == wanted).all(1)
                 if reading.layout is not None:
                     right &= judge.same_layout(reading.layout, layouts[0])
-                hits += [right, right & reading.well_formed]
+                hits += [right, right & reading.well_formed] if judge.checks_form else [right]
+                if watch and judge is self.main:
+                    watch(images, cells, reading.classes, right)
             hits += [self.main.errors(readings[0], wanted), readings[0].classes == wanted]
             if self.pixel_probe:
                 hits.append(self.pixel_probe.read(images.cpu()).classes == wanted)

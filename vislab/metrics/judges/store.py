@@ -31,10 +31,13 @@ from vislab.metrics.judges.shapes.free_detector import FreeDetector, has_free_co
 from vislab.metrics.judges.shapes.geometric import GeometricJudge
 from vislab.metrics.judges.shapes.pixel_probe import PixelProbe, train_pixel_probe
 from vislab.metrics.judges.shapes.scene import SceneJudge
+from vislab.metrics.judges.zero_shot.judge import ZeroShotJudge
+from vislab.metrics.judges.zero_shot.objects import ObjectJudge
 from vislab.runtime import load_tensors, save_tensors, seeded
 from vislab.user_code import code_of
 
 JUDGE_STEPS = 1500
+ZERO_SHOT = "zero-shot"
 
 
 def encoder_for(source: Source, name: str | None, size: int | None) -> Encoder | None:
@@ -179,6 +182,8 @@ def jury_from(stored: dict[str, Any], *, trust: bool = False, own: Judge | None 
 
 
 def _built_in_judges(stored: dict[str, Any]) -> dict[str, Judge]:
+    if arguments := stored.get(ZERO_SHOT):
+        return {ZERO_SHOT: (ObjectJudge if "detector" in arguments else ZeroShotJudge)(**arguments)}
     if "scene" in stored:
         return {"scene": SceneJudge(**stored["scene"])}
     if "detector" in stored:

@@ -157,11 +157,13 @@ def _generator_content(shown: ShownResults, save: Save, size: Size, trust: bool)
         for name, (split, _) in splits.items():
             if len(split.space) <= MAP_CELLS:
                 save(name, maps.split_picture(split, size), [])
-        if shown.claims:
+        if shown.claims and shown.tested_levels:
             save("verdicts", charts.verdicts(shown, size), marks + warnings.marks(shown, on_claims))
         _save_sweeps(shown, save, size, marks)
-        save("accuracy", charts.over_training(shown, "accuracy", size), marks)
-        save("well_formed", charts.over_training(shown, "well_formed_accuracy", size), marks)
+        if not shown.is_zero_shot or shown.results.step.nunique() > 1:
+            save("accuracy", charts.over_training(shown, "accuracy", size), marks)
+        if not shown.is_zero_shot:
+            save("well_formed", charts.over_training(shown, "well_formed_accuracy", size), marks)
         if len(losses := shown.table("losses.csv", LOSSES)):
             save("loss", charts.loss(shown, losses, size), held_out_notes)
         for split, arms in list(splits.values())[:1]:

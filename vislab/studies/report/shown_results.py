@@ -9,6 +9,7 @@ import pandas as pd
 
 from vislab.errors import listing, require, require_known
 from vislab.faults import Fault
+from vislab.metrics.judges.store import ZERO_SHOT
 from vislab.metrics.scores import CORE, NEW_WORDING, PIXEL_PROBE, RETRIEVAL
 from vislab.runs.store.folder import RunFolder
 from vislab.runs.store.identity import STEPS, Identity
@@ -176,6 +177,8 @@ class ShownResults:
         """The metrics on which claims are judged. The first is the headline."""
         if self.task:
             return self.task["judged"]
+        if self.is_zero_shot:
+            return ["accuracy"]
         galleries = {
             (keys["model.evaluation.encoder"], keys.get("model.evaluation.gallery"))
             for keys in self.settings.values()
@@ -223,6 +226,11 @@ class ShownResults:
     def outside(self) -> list[str]:
         """The arms whose samples come from a model that vislab did not train."""
         return [arm for arm, keys in self.settings.items() if STEPS not in keys]
+
+    @cached_property
+    def is_zero_shot(self) -> bool:
+        """Whether a pretrained model is the judge. It then is that of every arm."""
+        return any(f"judge.{ZERO_SHOT}" in keys for keys in self.settings.values())
 
     @cached_property
     def redrawn(self) -> list[str]:

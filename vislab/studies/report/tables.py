@@ -9,7 +9,7 @@ from vislab.faults import Fault
 from vislab.metrics.metric import METRIC_PREFIX
 from vislab.metrics.scores import CORE, ESTIMATED, NEW_WORDING, PIXEL_PROBE, RETRIEVAL
 from vislab.runs import continuation
-from vislab.studies.report import probes
+from vislab.studies.report import mistakes, probes
 from vislab.studies.report.claim_tables import comparisons_table
 from vislab.studies.report.shown_results import ShownResults
 from vislab.studies.report.text_table import TextTable
@@ -49,6 +49,7 @@ def generator_tables(shown: ShownResults) -> list[TextTable]:
     candidates = [
         _accuracy_table(shown),
         _well_formed_table(shown),
+        *mistakes.tables(shown),
         comparisons_table(shown, list(reversed(shown.tested_levels))),
         _new_wording_table(shown),
         _pixel_probe_table(shown),
@@ -112,12 +113,21 @@ def _accuracy_table(shown: ShownResults) -> TextTable:
     )
     levels = list(shown.level_names.values())
     header = ["Arm", "Seeds", *levels, f"{levels[-1]}, peak", "Floor"]
+    if shown.is_zero_shot:
+        caption = (
+            "Samples with every factor right, in %: the mean over seeds and its 95% interval. A level is the "
+            "number of factors by which a cell differs from the nearest seen one. The floor is the score of "
+            "noise at each level, and the ceiling that of real images. ≈ marks an estimate."
+        )
+        header[-2:] = ["Floor", "Ceiling"]
+        for row, arm in zip(rows, shown.arms, strict=True):
+            row[-2:] = [row[-1], " / ".join(mistakes.ceilings(shown, arm, "accuracy"))]
     return TextTable("accuracy", "Accuracy", caption, header, rows)
 
 
 def _well_formed_table(shown: ShownResults) -> TextTable:
     rows = []
-    for arm in shown.arms:
+    for arm in () if shown.is_zero_shot else shown.arms:
         rows.append([arm, *_intervals(shown, arm, CORE[1]), _level_means(shown, arm, f"untrained_{CORE[1]}")])
     caption = "Samples with every factor right that could also be images of the dataset, in %."
     header = ["Arm", *shown.level_names.values(), "Floor"]
@@ -147,7 +157,7 @@ def _pixel_probe_table(shown: ShownResults) -> TextTable:
 
 def _ceilings_table(shown: ShownResults) -> TextTable:
     rows = []
-    for arm, (label, prefix) in product(shown.arms, IMAGES[1:]):
+    for arm, (label, prefix) in product(() if shown.is_zero_shot else shown.arms, IMAGES[1:]):
         if _is_measured(shown, arm, f"{prefix}accuracy"):
             rows.append([arm, label, *_core_means(shown, arm, prefix)])
         if prefix == "real_" and _is_measured(shown, arm, ESTIMATED):

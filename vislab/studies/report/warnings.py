@@ -65,14 +65,18 @@ def about_generators(shown: ShownResults) -> Iterator[Remark]:
             mark = f"{doubt.fault} at level {doubt.level}" if doubt.level else str(doubt.fault)
             if doubt.fault is Fault.BLIND_RETRIEVAL:  # it says nothing against the figures of accuracy
                 mark = ""
-            yield Remark(arm, mark, f"{finding(doubt)} {advice(doubt, is_outside=arm in shown.outside)}")
+            text = f"{finding(doubt)} {advice(doubt, is_outside=arm in shown.outside)}"
+            yield Remark(arm, mark, zero_shot_text(doubt) or text if shown.is_zero_shot else text)
         noisy_levels = [doubt.level for doubt in raised if doubt.fault is Fault.NOISE_WINS]
         yield from _noisy_cells(shown, arm, noisy_levels)
         yield from _cells_that_noise_retrieves(shown, arm)
     if ESTIMATED in shown.seeds:
         text = (
-            "Some held-out cells have no real images. Their ceiling is an estimate, from judges that were "
-            "trained with other cells left out."
+            "Some cells have no real images. Their ceiling is an estimate, from the judge's accuracy on the "
+            "same values in other cells."
+            if shown.is_zero_shot
+            else "Some held-out cells have no real images. Their ceiling is an estimate, from judges that "
+            "were trained with other cells left out."
         )
         yield Remark(None, "Some ceilings are estimated.", text)
     for text in [*shown.about["warnings"], *lengthening.warnings(shown.settings)]:
@@ -156,6 +160,20 @@ def finding(doubt: Doubt) -> str:
         Fault.NOISE_WINS: f"Noise wins {where}: the judge passes {score} of an untrained model's samples.",
         Fault.UNMEASURED_FLOOR: f"What an untrained model scores on {where} was not measured.",
     }[doubt.fault]
+
+
+def zero_shot_text(doubt: Doubt) -> str | None:
+    """For the faults that mean something else where neither the judge nor the model was trained here."""
+    if doubt.fault is Fault.BLIND_JUDGE:
+        return f"{finding(doubt)} Try other words, a detector or another model for the judge."
+    if doubt.fault is Fault.UNCHECKED_JUDGE and not doubt.worst_factor:
+        return "Too few real images have tested the judge, so there is no verdict."
+    if doubt.fault is Fault.UNDERTRAINED:
+        return (
+            f"It fails on seen cells too, with {doubt.score:.0%} against a ceiling of {doubt.reference:.0%}. "
+            "So not every failure on held-out cells is one of composition."
+        )
+    return None
 
 
 def advice(doubt: Doubt, *, is_outside: bool) -> str:

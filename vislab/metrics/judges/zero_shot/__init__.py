@@ -1,0 +1,1 @@
+"""Judges that need no training: pretrained models which match images with words."""
