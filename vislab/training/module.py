@@ -106,7 +106,7 @@ class Trainable(Configurable, LightningModule, ABC):
     def losses_are_read(self) -> bool:
         """Whether a logger or a callback sees this step's losses. Logging slows a small model by 6%."""
         trainer = self.trainer
-        every = trainer.log_every_n_steps
+        every = cast(Any, trainer).log_every_n_steps  # which Lightning does not declare
         is_logged = every > 0 and (self.global_step + 1) % every == 0
         return is_logged or any(getattr(callback, "reads_losses", True) for callback in callbacks_of(trainer))
 
