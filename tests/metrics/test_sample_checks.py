@@ -11,10 +11,14 @@ from torch.nn import functional as F
 
 from vislab.datasets import Table
 from vislab.datasets.builtin.shapes2d import Shapes2D
+from vislab.datasets.image_checks import cached_hashes
 from vislab.datasets.labelled.folder import Folder, write_folder
+from vislab.datasets.registry import open_data
+from vislab.faults import Fault
 from vislab.metrics import load_scorer
 from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.shapes.geometric import GeometricJudge
+from vislab.metrics.sample_checks import RealImages, sample_faults
 from vislab.metrics.samples import score_samples
 
 PER_CELL = 100  # of the dataset, which then has no warnings of its own
@@ -142,3 +146,10 @@ def test_clips_are_checked_too(tmp_path, monkeypatch, kind):
     size, repeats = (warning for warning in warnings if warning not in scorer.ruler.warnings)
     assert scorer.score(clips[..., ::2, ::2], torch.from_numpy(LABELS))["levels"]["0"]["accuracy"] > 0.9
     assert "8 distinct" in repeats and f"000000.{kind} is 16×16" in size
+
+
+@pytest.mark.parametrize(("lattice", "faults"), [(True, []), (False, [Fault.COPIES])])
+def test_equal_pixels_are_no_copy_where_a_cell_has_few_possible_scenes(lattice, faults):
+    data = open_data("binding", options={"values": 3, "per_cell": 5, "lattice": lattice})
+    hashes, real = cached_hashes(data.source), RealImages.describe(data.source)
+    assert sample_faults(data.split, hashes, data.source.table.cells, real.hashes) == faults

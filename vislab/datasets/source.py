@@ -50,6 +50,8 @@ class Source(ABC):
     """For scenes of several objects: the object at each place of each item, which the judge checks too."""
     judge: Any = None
     """A `vislab.metrics.Judge` of its own, which then gives the headline figures."""
+    repeats_by_chance: bool = False
+    """Whether so few images are possible that a perfect sample often equals one of the dataset's."""
     wordings: tuple[Sequence[str], Sequence[str]] | None = None
     """For captions: templates to train on, and new ones to test. By default plain lists of the factors."""
 

@@ -51,7 +51,7 @@ class RealImages:
         histogram = np.zeros(256, dtype=np.int64)
         for images, _ in source_batches(source, rows, "Reading real images"):
             histogram += np.bincount(to_bytes(images).ravel(), minlength=256)
-        return cls(ids, cached_hashes(source), histogram)
+        return cls(ids, telltale_hashes(source), histogram)
 
     @classmethod
     def of(cls, ids: list[str], batches: Iterable[Batch]) -> "RealImages":
@@ -116,6 +116,11 @@ class Inspection:
         if real_accuracy and np.mean(real_accuracy) >= 0.5:  # or the judge is at fault
             warnings += mislabelled(self.split, self.readings) or misread(self.split, self.judge, scores)
         return warnings
+
+
+def telltale_hashes(source: Source) -> Hashes:
+    """Those of the real images that a sample can equal only by being a copy."""
+    return np.empty(0, dtype=np.uint64) if source.repeats_by_chance else cached_hashes(source)
 
 
 def without_empty_scenes(split: Split, hashes: Hashes, cells: Rows) -> tuple[Hashes, Rows]:

@@ -114,7 +114,7 @@ class SceneTask(Source):
             type(size) is int and 0 < size <= 1024 and size % self.canvas == 0,
             f"{task}: image_size must be a multiple of {self.canvas} up to 1024, but is {size!r}.",
         )
-        self.distractors = distractors
+        self.distractors, self.repeats_by_chance = distractors, lattice
         self.step, self.gap = (LATTICE, LATTICE) if lattice else (1, GAP)
 
         # A slot holds a position in OBJECTS, or -1 for no object, and a position in COLORS.
