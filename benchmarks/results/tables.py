@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import all_cells_tables
+import estimate_tables
 import jepa_tables
 import language_tables
 import leak_free_tables
@@ -24,6 +25,7 @@ PAGES = {
     DOCS / "results" / "retrieval" / "README.md": retrieval_tables,
     DOCS / "results" / "probes" / "README.md": probe_tables,
     DOCS / "results" / "jepa" / "README.md": jepa_tables,
+    DOCS / "results" / "estimate" / "README.md": estimate_tables,
 }
 TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
 
