@@ -163,6 +163,14 @@ def test_a_lost_job_is_submitted_again_with_those_that_wait_for_it(slurm):
     assert "--partition=gpu" in slurm.script("4") and "--cpus-per-task=4" in slurm.script("4")
 
 
+def test_a_job_does_no_work_if_one_that_it_needs_was_lost(slurm):
+    command(two_seeds())
+    slurm.set_state(slurm.id_of("tok1"), None)
+    slurm.run_all()
+    assert done() == ["judge", "tok0", "a0", "b0"]
+    assert command(two_seeds()) is None and len(slurm.queue) == 3
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_is_lost_each_stage_works_once_and_after_its_needs(slurm, seed):
     rng, stages = random.Random(seed), []
