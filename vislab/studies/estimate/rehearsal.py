@@ -78,7 +78,7 @@ def rehearse(job: Job, scratch: Path) -> Rates:
     """Time the job's judge, tokenizer and run. New cache entries must be diverted to `scratch`."""
     short = _shortened(job, scratch / "run")
     data, few = job.data, short.data
-    before = _bytes_in(scratch / "tokenizers"), _bytes_in(scratch / "tokens")
+    earlier_tokenizers, earlier_tokens = _bytes_in(scratch / "tokenizers"), _bytes_in(scratch / "tokens")
     judge = Stopwatch(lambda: train_judges(short), job.device)
     tokenizer = Stopwatch(lambda: trained_tokenizer(short), job.device)
     run = Stopwatch(lambda: execute("fit", short, alone=True), job.device)
@@ -96,18 +96,17 @@ def rehearse(job: Job, scratch: Path) -> Rates:
     if isinstance(job.tokenizer, Job):
         tokenizer_seconds += tokenizer.turn("Training the tokenizer") * max(job.tokenizer.steps - STEPS, 0)
     tokenizer_seconds += sum(run.turns("Tokenizing")) * more_training_images
-    tokenizer_seconds += (
-        sum(run.turns("Judging real images", "Judging reconstructions")) * more_ceiling_images
-    )
+    ceiling_seconds = sum(run.turns("Judging real images", "Judging reconstructions"))
+    tokenizer_seconds += ceiling_seconds * more_ceiling_images
 
     floor_seconds = next(sum(turns) for label, turns in run.loops if label == "Sampling")
-    token_bytes = (_bytes_in(scratch / "tokens") - before[1]) * more_training_images
+    token_bytes = (_bytes_in(scratch / "tokens") - earlier_tokens) * more_training_images
     return Rates(
         judge=judge.seconds + judge.turn("Training the judge") * judges * max(judge_steps - STEPS, 0),
         tokenizer=tokenizer_seconds,
         step=run.turn("Training the generator"),
         sample=floor_seconds / (short.model["evaluation"]["samples"] * len(data.split.space)),
-        tokenizer_bytes=_bytes_in(scratch / "tokenizers") - before[0] + token_bytes,
+        tokenizer_bytes=_bytes_in(scratch / "tokenizers") - earlier_tokenizers + token_bytes,
         checkpoint_bytes=short.folder.checkpoint.stat().st_size,
         run_bytes=_bytes_in(short.folder.path),
     )
@@ -120,24 +119,19 @@ def _shortened(job: Job, folder: Path) -> Job:
     alone = {"devices": 1, "num_nodes": 1, "strategy": "auto", "logger": False, "callbacks": None}
     tokenizer = job.tokenizer
     if isinstance(tokenizer, Job):
-        tokenizer = replace(tokenizer, opened=opened).with_trainer(
-            max_steps=min(tokenizer.steps, STEPS), **alone
-        )
+        steps = min(tokenizer.steps, STEPS)
+        tokenizer = replace(tokenizer, opened=opened).with_trainer(max_steps=steps, **alone)
 
-    samples = math.ceil(
-        batch_size(source.image_size, source.frames, device=job.device) / len(job.data.split.space)
-    )
+    batch = batch_size(source.image_size, source.frames, device=job.device)
+    samples = math.ceil(batch / len(job.data.split.space))
     config = copy.deepcopy(job.config)
     model = config["model"]["init_args"]
     model["compile"] = False
     model["evaluation"] |= {"samples": samples, "final_samples": 1, "every": 2 * STEPS, "keep_every": None}
     if learned_steps(source, model["evaluation"]["judge_steps"]):
         model["evaluation"]["judge_steps"] = STEPS
-    unfinished = {
-        "min_steps": STEPS,
-        "max_time": "00:00:00:00",
-        "max_steps": 2 * STEPS,
-    }  # so it is not evaluated
+    # It is out of time after its least steps, and so ends without a final evaluation.
+    unfinished = {"min_steps": STEPS, "max_time": "00:00:00:00", "max_steps": 2 * STEPS}
     return Job(config, tokenizer, opened).with_trainer(**alone, **unfinished).moved(folder)
 
 
