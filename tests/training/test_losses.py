@@ -5,10 +5,11 @@ import shutil
 import pandas as pd
 import pytest
 import torch
-from conftest import checkpoint, fit
+from conftest import assert_same_training, checkpoint, fit
 from lightning import Callback
 
 from vislab.models.generator import Generator
+from vislab.training import run_writer
 from vislab.training.losses import LossCurve
 
 
@@ -59,3 +60,24 @@ def test_a_callback_reads_the_loss_of_every_step_and_a_logger_that_of_its_own_st
     run = fit(tmp_path / "run", "--trainer.log_every_n_steps=2")
     logged = pd.read_csv(run / "logs" / "version_0" / "metrics.csv")["train/loss"].dropna()
     assert logged.tolist() == pytest.approx(NOTED[1::2])
+
+
+def test_a_checkpoint_by_the_clock_saves_the_work_and_changes_nothing(tmp_path, trained, monkeypatch):
+    calls, loss = [], Generator.loss
+
+    def breaks_once(*args):
+        calls.append(None)
+        assert len(calls) != 3, "planted"
+        return loss(*args)
+
+    monkeypatch.setattr(Generator, "loss", breaks_once)
+    monkeypatch.setattr(run_writer, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(run_writer, "CLOCK_STEPS", 2)
+    with pytest.raises(AssertionError, match="planted"):
+        fit(tmp_path / "run")
+    assert checkpoint(tmp_path / "run")["global_step"] == 2  # the first evaluation is at step 3
+
+    run = fit(tmp_path / "run")
+    assert_same_training(run, trained)
+    for table in ("metrics.csv", "losses.csv"):
+        assert (run / table).read_text() == (trained / table).read_text()

@@ -1,6 +1,7 @@
 """The callback that evaluates a run and keeps its folder up to date."""
 
 import signal
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from vislab.io.files import write_text
 from vislab.runs.store.identity import STEPS, Identity, Phase, differences, is_under, phases_after
 from vislab.training.module import Trainable, callbacks_of
 from vislab.training.run_files import RunFiles, run_files
+
+SAVE_SECONDS = 300  # the most work that a kill loses, however rare the evaluations are
+CLOCK_STEPS = 20  # between two looks at the clock, on which all ranks must agree
 
 
 def stopped_early(trainer: Trainer) -> bool:
@@ -55,6 +59,7 @@ class RunWriter(Callback):
         self.label = f"Training the {type(module).__name__.removeprefix('Train').lower()}"
         self.last_step = 0
         self.saved_step: int | None = None
+        self.saved_at = time.monotonic()
         self.validated_step: int | None = None
         self.stop_is_pending = False
         self.tables_are_stale = False
@@ -82,7 +87,7 @@ class RunWriter(Callback):
             self.files.predict()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.last_step = trainer.global_step
+        self.last_step, self.saved_at = trainer.global_step, time.monotonic()
         trainer.should_stop |= stopped_early(trainer)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -95,8 +100,13 @@ class RunWriter(Callback):
             return
         if trainer.is_global_zero:
             progress.update(self.label, step, steps)
-        if step % self.module.every == 0 or step == steps:
+        if step % self.module.every == 0 or step == steps or self.is_overdue(trainer):
             self.record(trainer, final=step == steps)
+
+    def is_overdue(self, trainer: Trainer) -> bool:
+        if trainer.global_step % CLOCK_STEPS:
+            return False
+        return trainer.strategy.broadcast(time.monotonic() - self.saved_at > SAVE_SECONDS)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
@@ -160,7 +170,7 @@ class RunWriter(Callback):
                 trainer.save_checkpoint(path, weights_only=False)
         finally:
             self.is_saving = False
-        self.saved_step = step
+        self.saved_step, self.saved_at = step, time.monotonic()
         if not trainer.is_global_zero:
             return
         try:
