@@ -51,7 +51,7 @@ def main(root: str, size: str = "64", name: str = DEFAULT_ENCODER, encoder_size:
     torch.manual_seed(1)
     rows, held_out = [], data.split.levels.ravel().nonzero()[0].tolist()
     for kind, (images, cells) in pictures(data).items():
-        classes, well_formed, _ = judge.read(images)
+        classes, well_formed, *_ = judge.read(images)
         for number, cell in enumerate(data.split.cells()):
             as_cell = (classes == torch.tensor(data.split.space.codes(cell))).all(1).float()
             own = cells == number

@@ -58,7 +58,7 @@ def faulty_partners(source) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
 
 def show(judge, versions: dict[str, torch.Tensor], labels: torch.Tensor) -> None:
     for name, clips in versions.items():
-        classes, well_formed, _ = judge.read(clips)
+        classes, well_formed, *_ = judge.read(clips)
         right = (classes == labels).all(1)
         passed = right & well_formed
         print(f"{name}: {right.float().mean():.1%} right, {passed.float().mean():.1%} well formed")

@@ -36,7 +36,7 @@ class Memoriser(Judge):
         self.known = torch.from_numpy(has_images(source.table, "train"))
 
     def read(self, images):
-        classes, well_formed, _ = GeometricJudge().read(images)
+        classes, well_formed, *_ = GeometricJudge().read(images)
         classes[:, 2] ^= ~self.known[tuple(classes.T)]
         return Reading(classes, well_formed)
 

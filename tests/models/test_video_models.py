@@ -92,7 +92,7 @@ def test_one_frame_that_disagrees_or_is_ill_formed_decides(monkeypatch):
     judge, logits = ClipJudge([2], 16, [False]), torch.eye(2)[torch.tensor([[1, 1, 1], [1, 1, 0], [0, 0, 0]])]
     scores = torch.tensor([[9.0, 9, 9], [9, 9, 9], [99, -1, 99]])
     monkeypatch.setattr(judge, "by_frame", lambda _: (scores, torch.ones(3, 3), [logits]))
-    classes, well_formed, _ = judge.read(torch.zeros(3, 3, 3, 16, 16))
+    classes, well_formed, *_ = judge.read(torch.zeros(3, 3, 3, 16, 16))
     assert (classes[:, 0].tolist(), well_formed.tolist()) == ([1, -1, 0], [True, True, False])
 
 
