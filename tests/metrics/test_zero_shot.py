@@ -213,6 +213,17 @@ def test_models_stand_side_by_side_and_only_a_checked_judge_gives_a_verdict(
         add_results(tmp_path / "study", reworded.evaluate_prompts(perfect, n=4), arm="new", seed=0)
 
 
+def test_a_split_that_holds_nothing_out_gets_no_claim(matcher, tmp_path, monkeypatch):
+    monkeypatch.setattr("vislab.studies.outside.write_report", lambda _: None)
+    scorer = load_scorer(split=Split.explicit(SPLIT.space, []), judge="zero-shot", template=TEMPLATE)
+    scores = scorer.evaluate_prompts(perfect, n=4)
+    for arm in ("first", "second"):
+        add_results(tmp_path, scores, arm=arm, seed=0)
+    assert json.loads((tmp_path / "study.json").read_text())["compare"] == []
+    with pytest.raises(VislabError, match="this split has none"):
+        add_results(tmp_path, scores, arm="third", seed=0, compare=["first > third"])
+
+
 def test_the_sheet_has_what_passed_on_the_left_and_what_failed_on_the_right(scorer, tmp_path):
     scores = scorer.score([picture("blue dot"), picture("green dot")], ["color=blue,shape=dot"] * 2)
     scores.save_sheet(tmp_path / "sheet.png")

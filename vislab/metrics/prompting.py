@@ -45,11 +45,11 @@ def kept_batches(draw: Draw, prompts: Prompts, batch_size: int, out: Path) -> Ge
     if not (out / REQUEST).exists():
         require_empty(out)
     with exclusive(out):
+        require(
+            not any(out.glob("[!.]*.png")) or (out / REQUEST).read_bytes() == request.encode(),
+            f"{out} holds images of other words, templates or another seed. Name a new folder.",
+        )
         if (first := out / prompts[0].file_name).exists():
-            require(
-                (out / REQUEST).read_bytes() == request.encode(),
-                f"{out} holds images of other words, templates or another seed. Name a new folder.",
-            )
             _require_same_model(draw, prompts[0], first)
         write_text(out / REQUEST, request)
         with atomic(out / "metadata.jsonl") as scratch, scratch.open("w", encoding="utf-8") as file:

@@ -88,12 +88,15 @@ def add_results(
         about = _description(study)
         runs = stored_runs(study)
         folder = RunFolder(study / "runs" / arm / f"seed{seed}")
-        peers = _peers(study, arm, provenance, history[max(history)].ruler.split, runs)
+        split = history[max(history)].ruler.split
+        peers = _peers(study, arm, provenance, split, runs)
         _require_fits(arm, folder, provenance, about, runs)
         _require_same_gallery(study, history[max(history)].ruler, peers)
         if not any(run.arm == arm for run in runs):
             _forget_claims(arm, about)
-        claims = _claims(arm, peers, compare, about["outside_claims"])
+        holds_out = split.levels.any()
+        require(holds_out or not compare, "Claims are judged on held-out cells, and this split has none.")
+        claims = _claims(arm, peers, compare, about["outside_claims"]) if holds_out else []
         for first, relation, second in claims:
             other = second if first == arm else first
             if reason := _unfair(provenance, other, peers[other]):

@@ -65,8 +65,10 @@ def about_generators(shown: ShownResults) -> Iterator[Remark]:
             mark = f"{doubt.fault} at level {doubt.level}" if doubt.level else str(doubt.fault)
             if doubt.fault is Fault.BLIND_RETRIEVAL:  # it says nothing against the figures of accuracy
                 mark = ""
-            text = f"{finding(doubt)} {advice(doubt, is_outside=arm in shown.outside)}"
-            yield Remark(arm, mark, zero_shot_text(doubt) or text if shown.is_zero_shot else text)
+            text = zero_shot_text(doubt) if shown.is_zero_shot else None
+            if text is None:
+                text = f"{finding(doubt)} {advice(doubt, is_outside=arm in shown.outside)}"
+            yield Remark(arm, mark, text)
         noisy_levels = [doubt.level for doubt in raised if doubt.fault is Fault.NOISE_WINS]
         yield from _noisy_cells(shown, arm, noisy_levels)
         yield from _cells_that_noise_retrieves(shown, arm)
@@ -167,7 +169,7 @@ def zero_shot_text(doubt: Doubt) -> str | None:
     if doubt.fault is Fault.BLIND_JUDGE:
         return f"{finding(doubt)} Try other words, a detector or another model for the judge."
     if doubt.fault is Fault.UNCHECKED_JUDGE and not doubt.worst_factor:
-        return "Too few real images have tested the judge, so there is no verdict."
+        return f"{finding(doubt)} Add real images of them." if doubt.level else ""  # the scores say it
     if doubt.fault is Fault.UNDERTRAINED:
         return (
             f"It fails on seen cells too, with {doubt.score:.0%} against a ceiling of {doubt.reference:.0%}. "
