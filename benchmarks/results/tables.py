@@ -15,6 +15,7 @@ import language_tables
 import leak_free_tables
 import probe_tables
 import retrieval_tables
+import zero_shot_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {
@@ -25,6 +26,7 @@ PAGES = {
     DOCS / "results" / "retrieval" / "README.md": retrieval_tables,
     DOCS / "results" / "probes" / "README.md": probe_tables,
     DOCS / "results" / "jepa" / "README.md": jepa_tables,
+    DOCS / "results" / "zero-shot" / "README.md": zero_shot_tables,
     DOCS / "results" / "estimate" / "README.md": estimate_tables,
 }
 TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
