@@ -20,6 +20,7 @@ from vislab.models import Captions, Noise, Sampling, TokenSpace
 from vislab.models.generator import Generator
 from vislab.models.text_encoders import EncodedCaptions, RandomWords, find_encoder
 from vislab.probes import Ablate, Circuits, hooked, record, sites
+from vislab.runtime import seeded
 
 TEMPLATES = ["a {size} {color} {shape}", "this {shape} is {color} and also {size}"]
 NEW = ["one {color} {shape}, rather {size}"]
@@ -33,11 +34,11 @@ def data():
     return open_data("shapes2d", options={"per_cell": 20})
 
 
-def generator(data, objective=None, **settings):
+def generator(data, objective=None, tokens=TOKENS, **settings):
     captions = Captions(**{"encoder": "random", "templates": TEMPLATES, "new_templates": NEW} | settings)
     backbone = models.Backbone(width=8, depth=2)
     model = Generator(
-        objective or models.Denoising(), backbone, captions, TOKENS, data.split.space, [0, 3, 1]
+        objective or models.Denoising(), backbone, captions, tokens, data.split.space, [0, 3, 1]
     )
     captions.set_wordings(captions.wordings_for(data.source))
     return randomise(model)
@@ -66,16 +67,19 @@ def write_t5(folder):
     )
     tokenizer.save_pretrained(folder)
     config = transformers.T5Config(vocab_size=8, d_model=12, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
-    transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
+    with seeded(0):
+        transformers.T5ForConditionalGeneration(config).save_pretrained(folder)
     return folder
 
 
 @pytest.fixture(scope="module")
 def captioned(tmp_path_factory):
-    """A run with a tiny T5."""
+    """A run with a tiny T5. Its tokens are not snapped to codes, so any change shows in the images."""
     folder = tmp_path_factory.mktemp("captioned")
     encoder = f"--model.conditioning.encoder={write_t5(folder / 't5')}"
-    return fit(folder / "run", *RANDOM, encoder, f"--model.conditioning.templates={json.dumps(TEMPLATES)}")
+    templates = f"--model.conditioning.templates={json.dumps(TEMPLATES)}"
+    pixels = ["--tokenizer.config=pixels", "--tokenizer.trainer.max_steps=0"]
+    return fit(folder / "run", *RANDOM, encoder, templates, *pixels)
 
 
 @pytest.fixture(scope="module")
@@ -162,10 +166,10 @@ def test_each_distinct_caption_is_encoded_once():
     encoder.encode = lambda captions: encoded.extend(captions) or encode(captions)
     captions = ["only once", "red before blue", "only once", "blue before red"]
     for _ in range(2):
-        vectors = EncodedCaptions(encoder, captions, captions)[np.arange(4)]
+        vectors = EncodedCaptions(encoder, captions, captions).index_select(0, torch.arange(4))
     assert encoded == ["only once", "red before blue", "blue before red"]
     assert torch.equal(vectors[2, :2], encode(["only once"])[0]) and not vectors[2, 2].any()
-    assert not torch.allclose(vectors[1, 0], vectors[3, 2], atol=0.1)  # a word's position counts
+    assert not torch.allclose(vectors[1, 0], vectors[3, 2], atol=0.01)  # a word's position counts
 
 
 def test_padding_changes_no_prediction(data):
@@ -190,9 +194,11 @@ def test_padding_changes_no_prediction(data):
     ids=["dit", "coind", "maskgit", "jepa", "distance", "givt", "mar", "ar"],
 )
 def test_every_objective_learns_from_captions_and_samples_by_them(data, objective):
-    model = randomise(generator(data, objective, dropout=0.2), 0.15)  # with more, one code wins everywhere
+    is_mar = isinstance(getattr(objective, "head", None), models.TokenDiffusion)
+    tokens = TokenSpace((1, 2, 2), 3, None) if is_mar else TOKENS  # or all its samples snap to one code
+    model = randomise(generator(data, objective, tokens, dropout=0.2), 0.15)
     condition = model.conditioner.of_images(data.source, data.rows("train", [0])[:8])
-    model.loss(TOKENS.complete(torch.randint(8, (8, 4))), condition, copy.deepcopy(model))["loss"].backward()
+    model.loss(tokens.complete(torch.randn(8, 4, 3)), condition, copy.deepcopy(model))["loss"].backward()
     assert model.conditioner.projection[0].weight.grad.abs().sum() > 0
 
     composes = getattr(getattr(objective, "head", None), "composes", True)
@@ -310,6 +316,7 @@ def test_an_export_takes_prompts_and_names_no_folder(captioned, tmp_path, vislab
     assert "holds no path" in refused("export", captioned, "--out", tmp_path / "export")
     original = load_run(fit(tmp_path / "run", *RANDOM))
     vislab("export", tmp_path / "run", "--out", tmp_path / "export")
+    assert "Its text encoder is random" in (tmp_path / "export" / "README.md").read_text(encoding="utf-8")
     exported = load_run(tmp_path / "export")
     for request in ({"prompt": "a circle"}, {"factors": CELL}):
         assert torch.equal(exported.sample(**request, n=2), original.sample(**request, n=2))
@@ -336,6 +343,7 @@ def test_a_resumed_run_equals_an_unbroken_one_and_can_start_another(tmp_path):
 def own_folder(root, column="text", empty_cell=False):
     """Five images of each of four cells. Each caption names its image."""
     rows = []
+    root.mkdir(exist_ok=True)
     for number in range(15 if empty_cell else 20):
         Image.new("RGB", (8, 8), (12 * number, 0, 0)).save(root / f"{number}.png")
         shape, color = ["ball", "cube"][number // 10], ["red", "blue"][number // 5 % 2]
@@ -362,15 +370,34 @@ def test_each_image_trains_with_its_own_caption_and_test_images_ask_for_cells(tm
     training = data.rows("train", [0])
     _, vectors = captions.of_images(data.source, training)
     expected = RandomWords().encode([rows[row][column] for row in training])
-    assert torch.equal(vectors[np.arange(len(training))], torch.stack(expected))
+    assert torch.equal(vectors.index_select(0, torch.arange(len(training))), torch.stack(expected))
     asked = [set(of_cell) for of_cell in captions.wordings_for(data.source).captions]
     table = data.source.table
     assert asked == [{rows[row][column]} for row in table.some_per_cell("test", 1)]
 
 
-def test_captions_may_lie_in_text_files(tmp_path):
+def test_a_run_trains_on_a_folders_captions_and_samples_without_the_folder(tmp_path, vislab, refused):
+    rows = own_folder(root := tmp_path / "images")
+    opened(root, rows)
+    settings = {
+        "data": {"root": str(root), "hold_out": "shape=cube,color=blue", "options": {"image_size": 8}},
+        "tokenizer": {"config": "pixels"},
+        "trainer": {"max_steps": 2},
+        "model": {"backbone": {"width": 8, "depth": 1}, "evaluation": {"final_samples": 1, "judge_steps": 1}},
+    }
+    (mine := tmp_path / "mine.yaml").write_text(json.dumps(settings))
+    command = ["fit", "--config=dit", "--config=folder", *RANDOM, f"--config={mine}"]
+    vislab(*command, "--out", tmp_path / "run")
+    opened(root, [row | {"text": row["text"].upper()} for row in rows])
+    assert "the captions differ" in refused(*command, "--out", tmp_path / "run")
+    shutil.rmtree(root)
+    assert load_run(tmp_path / "run").sample("shape=cube,color=blue", n=1).shape == (1, 3, 8, 8)
+
+
+def test_captions_may_lie_in_text_files(tmp_path, capsys):
     rows = own_folder(tmp_path, None)
     assert opened(tmp_path, rows).source.captions("auto") is None
+    assert "templates caption the images" in capsys.readouterr().err
     for number in range(20):
         (tmp_path / f"{number}.txt").write_text(f"café\r\n{number}\r\n", encoding="utf-8-sig")
     assert opened(tmp_path, rows).source.captions("auto") == [f"café {number}" for number in range(20)]

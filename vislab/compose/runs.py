@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from vislab.compose.terms import Term, region_mask, require_terms
 from vislab.errors import require, require_positive
@@ -84,15 +83,6 @@ def _require_composable(used: Sequence[Request], sampling: Sampling) -> None:
         require(composable, f"The head {head.name} cannot add up these terms' predictions.")
 
 
-def _equally_long(conditions: Sequence[tuple[Generator, Tensor]]) -> list[tuple[Generator, Tensor]]:
-    """Pad each model's captions with zeros, to which nothing attends, so that they make one batch."""
-    padded = []
-    for model, condition in conditions:
-        longest = max(other.shape[1] for owner, other in conditions if owner is model)
-        padded.append((model, F.pad(condition, (0, 0, 0, longest - condition.shape[1]))))
-    return padded
-
-
 def composed_tokens(
     requests: Sequence[Request],
     weights: Sequence[Weight],
@@ -117,7 +107,7 @@ def composed_tokens(
         for (term_run, prompt), values in zip(requests, exact_values, strict=True):
             model = term_run.generator
             conditions.append((model, term_run.prompts.embed(model, prompt, picks, values=values)))
-        return Terms.by_model(_equally_long(conditions), weights)
+        return Terms.by_model(conditions, weights)
 
     cell = run.split.space.cell(run.prompts.classes(lead.prompt))
     for _, noise in run.batches(run.numbers_of(cell, n), n, seed):

@@ -87,9 +87,9 @@ class Captions(Conditioning):
 
     @cached_property
     def encoded(self) -> EncodedCaptions:
-        return self.encode_wordings(self.wordings)
+        return self.checked_wordings(self.wordings)
 
-    def encode_wordings(self, wordings: Wordings) -> EncodedCaptions:
+    def checked_wordings(self, wordings: Wordings) -> EncodedCaptions:
         captions = [caption for of_cell in wordings.captions for caption in of_cell]
         return EncodedCaptions(self.encoder, captions, [f"The caption {text[:60]!r}" for text in captions])
 
@@ -108,7 +108,7 @@ class Captions(Conditioning):
             wordings = rank_in_cell[rows] % self.wordings_for(source).trained
             return Condition(classes, torch.from_numpy(wordings)[:, None])
         owners = [f"The caption of {table.ids[row]}" for row in rows]
-        encoded: Any = EncodedCaptions(self.encoder, [own[row] for row in rows], owners)
+        encoded: Any = EncodedCaptions(self.encoder, [own[row] for row in rows], owners)  # like a tensor
         return Condition(classes, encoded)
 
     def of_prompt(self, prompt: str, n: int) -> Condition:
@@ -116,9 +116,8 @@ class Captions(Conditioning):
         require(isinstance(prompt, str), f"A prompt is one text, and not {prompt!r}.")
         self.encoder.measure({prompt: "The prompt"})
         vectors = self.encoder.encode([prompt])[0].to(self.shown.device)
-        return Condition(
-            vectors.new_zeros(n, len(self.space.names), dtype=torch.int64), vectors.expand(n, -1, -1)
-        )
+        no_classes = vectors.new_zeros(n, len(self.space.names), dtype=torch.int64)
+        return Condition(no_classes, vectors.expand(n, -1, -1))
 
     def pick_values(self, classes: Tensor, picks: Tensor) -> Condition:
         """Ask for each cell in the wording that the first of its uniform numbers chooses."""
@@ -139,7 +138,6 @@ class Captions(Conditioning):
     def replaced(self, condition: Condition, other: Condition, chosen: Tensor) -> Tensor:
         return self(Condition(other.classes.where(chosen, condition.classes), condition.exact))
 
-    @torch.compiler.disable
     def _look_up(self, condition: Condition, known: Tensor) -> Tensor:
         """Return the encoder's vectors of each cell's wording. With dropout, a last class has no words."""
         number = torch.zeros_like(condition.classes[:, 0])
@@ -149,7 +147,8 @@ class Captions(Conditioning):
             else:
                 number = number * count + classes
         self.encoded.move_to(number.device)
-        return self.encoded[number * (self.wordings.trained + self.wordings.new) + condition.exact[:, 0]]
+        first_of_cell = number * (self.wordings.trained + self.wordings.new)
+        return self.encoded.index_select(0, first_of_cell + condition.exact[:, 0])
 
     def forward(self, condition: Condition, known: Tensor | bool = True) -> Tensor:
         """Return the caption's tokens (batch, tokens, width), with zeros after its end."""

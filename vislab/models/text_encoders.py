@@ -6,11 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from diffusers.models.embeddings import get_timestep_embedding
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
@@ -48,6 +47,9 @@ class TextEncoder(ABC):
     @abstractmethod
     def hidden_states(self, captions: Sequence[str]) -> list[Tensor]: ...
 
+    def unload(self) -> None:  # noqa: B027
+        """Give back the memory of its weights, which training does not need."""
+
     def tokens(self, caption: str, owner: str = "The caption") -> list[str]:
         """Return the caption's tokens. `owner` says in a refusal whose caption it is."""
         has_words = any(character.isprintable() and not character.isspace() for character in caption)
@@ -75,9 +77,12 @@ class TextEncoder(ABC):
 
     @torch.no_grad()
     def encode(self, captions: Sequence[str]) -> list[Tensor]:
-        """Return each caption's vectors (tokens, dim) on the CPU, with a mean of 0 and a variance of 1."""
+        """Return each caption's vectors (tokens, dim) on the CPU.
+
+        Each has the length 1, as a one-hot class has, so that the same learning rate suits both.
+        """
         captions = [caption.encode(errors="replace").decode() for caption in captions]
-        return [F.layer_norm(states.cpu(), (self.dim,)) for states in self.hidden_states(captions)]
+        return [F.normalize(states.cpu(), dim=1) for states in self.hidden_states(captions)]
 
 
 class RandomWords(TextEncoder):
@@ -89,6 +94,8 @@ class RandomWords(TextEncoder):
         return re.findall(r"\w+|[^\w\s]", unicodedata.normalize("NFKC", caption).lower())
 
     def hidden_states(self, captions: Sequence[str]) -> list[Tensor]:
+        from diffusers.models.embeddings import get_timestep_embedding
+
         states = []
         for words in map(self.split, captions):
             streams = [torch.Generator().manual_seed(derive_seed("word", word)) for word in words]
@@ -105,7 +112,7 @@ class PretrainedEncoder(TextEncoder):
         self.name, self.revision = name, revision
         self.dim = config.get("hidden_size") or config.get("d_model") or config.get("dim") or 0
         self.positions = config.get("max_position_embeddings") or config.get("n_positions") or MAX_TOKENS
-        require(self.dim, f"{name} is no text encoder. Name a model such as T5 or BERT.")
+        require(self.dim, f"{name} cannot serve as a text encoder. Name T5, BERT or the like.")
 
     def _load(self, kind: str, **options: Any) -> Any:
         import transformers
@@ -137,6 +144,9 @@ class PretrainedEncoder(TextEncoder):
         missing = [name for name in loading_info["missing_keys"] if not name.startswith("pooler.")]
         require(not missing, f"The text encoder {self.name} lacks {len(missing)} of its weights.")
         return network.eval()
+
+    def unload(self) -> None:
+        vars(self).pop("network", None)
 
     def split(self, caption: str) -> list[str]:
         return self.tokenizer.convert_ids_to_tokens(self.tokenizer(caption).input_ids)
@@ -181,36 +191,41 @@ def _hub_encoder(name: str, revision: str) -> TextEncoder:
 class EncodedCaptions:
     """A list of captions, each distinct one of which is encoded once, and then mapped from the cache.
 
-    `owners` says for each caption whose it is, in case it is refused.
+    They are checked at once, and encoded when first used. `owners` says in a refusal whose each caption is.
     """
 
     def __init__(self, encoder: TextEncoder, captions: Sequence[str], owners: Sequence[str]) -> None:
         owner_of: dict[str, str] = {}
         for caption, owner in zip(captions, owners, strict=True):
             owner_of.setdefault(caption, owner)
-        distinct = list(owner_of)
-
-        def build(folder: Path) -> None:
-            np.save(folder / "lengths.npy", encoder.measure(owner_of))
-            with (folder / "vectors").open("wb") as file:
-                for batch in slices(len(distinct), BATCH_SIZE, "Encoding captions"):
-                    file.write(torch.cat(encoder.encode(distinct[batch])).numpy().tobytes())
-
-        folder = cached("captions", fingerprint(encoder.revision, distinct), build)
-        self.vectors = torch.from_numpy(np.memmap(folder / "vectors", np.float32, "c")).view(-1, encoder.dim)
-        lengths = torch.from_numpy(np.load(folder / "lengths.npy"))
-        number_of = {caption: number for number, caption in enumerate(distinct)}
+        self.encoder, self.distinct = encoder, list(owner_of)
+        self.key = fingerprint(encoder.revision, self.distinct)
+        lengths = torch.tensor(remembered([], ("tokens", self.key), lambda: encoder.measure(owner_of)))
+        number_of = {caption: number for number, caption in enumerate(self.distinct)}
         numbers = torch.tensor([number_of[caption] for caption in captions])
         self.starts, self.lengths = (lengths.cumsum(0) - lengths)[numbers], lengths[numbers]
         self.longest = int(lengths.max())
+
+    @cached_property
+    def vectors(self) -> Tensor:
+        """Those (tokens, dim) of all distinct captions, one after another."""
+
+        def build(folder: Path) -> None:
+            with (folder / "vectors").open("wb") as file:
+                for batch in slices(len(self.distinct), BATCH_SIZE, "Encoding captions"):
+                    file.write(torch.cat(self.encoder.encode(self.distinct[batch])).numpy().tobytes())
+            self.encoder.unload()
+
+        mapped = np.memmap(cached("captions", self.key, build) / "vectors", np.float32, "c")
+        return torch.from_numpy(mapped).view(-1, self.encoder.dim)
 
     def move_to(self, device: torch.device) -> None:
         with torch.inference_mode(False):  # training uses them too
             moved = [send(part, device) for part in (self.vectors, self.starts, self.lengths)]
         self.vectors, self.starts, self.lengths = moved
 
-    def __getitem__(self, numbers: Any) -> Tensor:
-        """Return these captions' vectors as (captions, longest, dim), with zeros after each one's end."""
+    def index_select(self, dim: Literal[0], numbers: Tensor) -> Tensor:
+        """As of a tensor (captions, longest, dim) that has zeros after the end of each caption."""
         offsets = torch.arange(self.longest, device=self.vectors.device)
         is_token = offsets < self.lengths[numbers][:, None]
         rows = (self.starts[numbers][:, None] + offsets) * is_token

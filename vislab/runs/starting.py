@@ -36,15 +36,14 @@ def check_design(job: Job, design: Design, tokenizer: Tokenizer) -> None:
     )
     tokenizer.for_clips(source.frames)
     generator = design.generator(tokenizer, split.space, source.table.exact_numbers, job.seed)
-    generator.conditioner.check_unseen_values(split.unseen_values)
+    conditioner = generator.conditioner
+    conditioner.check_unseen_values(split.unseen_values)
     sampling = design.sampling.changed(None, generator.objective.sampling_options)
     detector = detector_of(source)
-    prompts_for(split, detector.scenes if detector else None, generator.conditioner).check(
-        generator, sampling
-    )
-    if isinstance(generator.conditioner, Captions):  # encode them now, so that a bad one stops the run early
-        inputs.training_conditions(generator.conditioner, job.data)
-        generator.conditioner.encode_wordings(generator.conditioner.wordings_for(source))
+    prompts_for(split, detector.scenes if detector else None, conditioner).check(generator, sampling)
+    if isinstance(conditioner, Captions):  # both check every caption, and encode none yet
+        inputs.training_conditions(conditioner, job.data)
+        conditioner.checked_wordings(conditioner.wordings_for(source))
     for cell in split.cells() if sampling.compose == "seen" else ():
         seen_base(split, list(split.space.codes(cell)))
     require(job.encoder or not evaluation.gallery, "model.evaluation.gallery needs an encoder.")

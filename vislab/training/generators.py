@@ -173,5 +173,6 @@ def compile_for_training(generator: Generator) -> None:
     run meets the same kernels as an unbroken one.
     """
     torch.compiler.reset()  # after eight other shapes in this process, torch would silently stop compiling
-    generator.conditioner.compile(dynamic=False)
+    if not generator.conditioner.is_text:  # which looks captions up in the cache
+        generator.conditioner.compile(dynamic=False)
     generator.backbone.compile(dynamic=False)

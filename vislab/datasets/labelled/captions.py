@@ -7,6 +7,7 @@ from vislab.datasets.labelled.label_table import LabelTable, clean
 from vislab.datasets.labelled.parts import AUTO
 from vislab.errors import listing, require
 from vislab.io.text_files import read_text
+from vislab.progress import note
 
 COLUMNS = ("text", "caption", "captions", "prompt")
 
@@ -18,11 +19,16 @@ def read_captions(labels: LabelTable, files: Sequence[Path], column: str) -> lis
         len(names) < 2,
         f"{labels.title} has the columns {listing(names)}. Name that of the captions as conditioning.column.",
     )
-    if not names:
-        return _from_text_files(files)
-    texts = labels.column(names[0])
-    captions = texts.parse(_one_line)
-    return [captions[position] for position in texts.positions]
+    if names:
+        texts = labels.column(names[0])
+        captions = texts.parse(_one_line)
+        return [captions[position] for position in texts.positions]
+    if (in_files := _from_text_files(files)) is None:
+        note(
+            f"{labels.title} has no column text, caption or prompt, so templates caption the images. "
+            "If another column has their captions, name it as conditioning.column."
+        )
+    return in_files
 
 
 def _from_text_files(files: Sequence[Path]) -> list[str] | None:

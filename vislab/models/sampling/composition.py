@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 Model = TypeVar("Model", bound=Hashable)
 Weight = float | Tensor
@@ -43,6 +44,14 @@ def add_up(predictions: Iterable[Tensor]) -> Tensor:
     return reduce(torch.add, predictions)
 
 
+def _one_batch(conditions: Sequence[Tensor]) -> Tensor:
+    """Captions (batch, tokens, width) of unlike lengths are padded with zeros, to which nothing attends."""
+    if conditions[0].ndim == 3:
+        longest = max(condition.shape[1] for condition in conditions)
+        conditions = [F.pad(condition, (0, 0, 0, longest - condition.shape[1])) for condition in conditions]
+    return torch.cat(list(conditions))
+
+
 class Terms(NamedTuple):
     """Conditions of one model whose predictions are added up. They go through it as one batch."""
 
@@ -68,7 +77,7 @@ class Terms(NamedTuple):
         terms = {}
         for model, pairs in grouped.items():
             model_coefficients, model_conditions = zip(*pairs, strict=True)
-            terms[model] = cls(model_coefficients, torch.cat(model_conditions))
+            terms[model] = cls(model_coefficients, _one_batch(model_conditions))
         return terms
 
     def at(self, positions: Tensor) -> "Terms":
