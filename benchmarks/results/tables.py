@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 import all_cells_tables
+import caption_tables
 import estimate_tables
 import jepa_tables
 import language_tables
@@ -28,6 +29,7 @@ PAGES = {
     DOCS / "results" / "jepa" / "README.md": jepa_tables,
     DOCS / "results" / "zero-shot" / "README.md": zero_shot_tables,
     DOCS / "results" / "estimate" / "README.md": estimate_tables,
+    DOCS / "results" / "captions" / "README.md": caption_tables,
 }
 TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
 

@@ -38,7 +38,8 @@ def test_naming_it_changes_nothing():
 def test_the_arms_of_a_shipped_claim_share_their_tokenizer_and_conditioner(name):
     """But for the part that the study is about."""
     study = read_study(name)
-    shared = {"tokenizers": CONDITIONER, "conditioning": ["tokenizer"]}.get(name, ["tokenizer", *CONDITIONER])
+    exceptions = {"tokenizers": CONDITIONER, "conditioning": ["tokenizer"], "captions": ["tokenizer"]}
+    shared = exceptions.get(name, ["tokenizer", *CONDITIONER])
 
     @cache
     def settings(arm, read):
