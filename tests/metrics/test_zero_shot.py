@@ -372,6 +372,9 @@ def test_a_detector_binds_and_counts(matcher):
     counting = scorer_of("{count:2=two} {color} dots", count=[1, 2, 3], color=["red", "blue"])
     scenes = [picture(*["blue dot"] * count) for count in (1, 2, 4)] + [picture("red dot", "blue dot")]
     assert read(counting, *scenes) == [["1", "blue"], ["2", "blue"], [None, "blue"], ["2", None]]
+    stained = picture("blue dot")
+    stained.paste("black", (40, 5, 45, 10))
+    assert read(counting, stained) == [["1", "blue"]]
     assert matcher.finder.queries == ["a red dot", "a blue dot"]
 
 
