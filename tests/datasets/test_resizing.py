@@ -123,7 +123,7 @@ def test_samples_reach_the_judge_as_the_dataset_does(tmp_path, vislab, monkeypat
     real = Folder(root, 16, resize=how).images(np.arange(10))
     load_scorer("folder", root=root, image_size=16, resize=how).save(tmp_path / "ruler")
     judged = []
-    monkeypatch.setattr("vislab.metrics.scorer._keep_first", lambda _, images, __: judged.append(images))
+    monkeypatch.setattr("vislab.metrics.scorer.Mistakes.add", lambda _, images, *__: judged.append(images))
 
     tensors = torch.from_numpy(np.stack(TALL)).permute(0, 3, 1, 2)
     load_scorer(ruler=tmp_path / "ruler").score(tensors, [{"mark": name} for name in NAMES])

@@ -173,6 +173,12 @@ def test_real_images_of_seen_cells_measure_the_judge(matcher, tmp_path):
     assert scores["faults"] == ["unchecked judge"] and "color=blue, Shape=dot" in scores["warnings"][0]
 
 
+def test_a_value_of_one_cell_gets_enough_real_images(matcher, tmp_path, monkeypatch):
+    monkeypatch.setattr("vislab.metrics.zero_shot.REAL_IMAGES", 6)
+    root = real_folder(tmp_path / "real", 10)
+    assert load_scorer(root=root, split=SPLIT, judge="zero-shot", template=TEMPLATE).ruler.faults == []
+
+
 def test_the_estimate_is_the_product_of_the_values_accuracies(matcher, tmp_path):
     split = Split.explicit(SPLIT.space, ["color=red,shape=dot"])
     root = real_folder(tmp_path / "real", 10, mislabelled=4)
@@ -218,7 +224,10 @@ def test_a_split_that_holds_nothing_out_gets_no_claim(matcher, tmp_path, monkeyp
     scorer = load_scorer(split=Split.explicit(SPLIT.space, []), judge="zero-shot", template=TEMPLATE)
     scores = scorer.evaluate_prompts(perfect, n=4)
     for arm in ("first", "second"):
-        add_results(tmp_path, scores, arm=arm, seed=0)
+        add_results(tmp_path, scores, arm=arm, seed=0, conditioning="captions")
+    assert (
+        json.loads((tmp_path / "runs/first/seed0/provenance.json").read_text())["conditioning"] == "captions"
+    )
     assert json.loads((tmp_path / "study.json").read_text())["compare"] == []
     with pytest.raises(VislabError, match="this split has none"):
         add_results(tmp_path, scores, arm="third", seed=0, compare=["first > third"])
@@ -244,11 +253,11 @@ def test_a_killed_job_goes_on_and_a_folder_is_of_one_model(scorer, tmp_path):
     evaluate = partial(scorer.evaluate_prompts, n=3, out=tmp_path / "killed")
     whole = evaluate(no_blue_dot, out=tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt):
-        evaluate(partial(counted, dies_after=3))
-    (tmp_path / "killed" / "000008.png").unlink()  # as if it had died amid a batch
+        evaluate(partial(counted, dies_after=5))
+    (tmp_path / "killed" / "000007.png").unlink()  # as if it had died amid a batch
     asked.clear()
     assert evaluate(counted) == whole == scorer.evaluate_prompts(no_blue_dot, n=3)
-    assert asked == [1, 4, 3]  # the first is to recognise the model
+    assert asked == [1, 1, 1, 1, 4, 4]  # the single ones are to recognise the model
     files = sorted((tmp_path / "whole").glob("*.*"))
     assert all(file.read_bytes() == (tmp_path / "killed" / file.name).read_bytes() for file in files)
 
@@ -257,6 +266,7 @@ def test_a_killed_job_goes_on_and_a_folder_is_of_one_model(scorer, tmp_path):
 
     for model, changes, message in [
         (darker, {}, "another model"),
+        (perfect, {}, "another model"),  # which differs only in one small object of the held-out cell
         (no_blue_dot, {"seed": 1}, "another seed"),
         (no_blue_dot, {"template": "one {color} {Shape}"}, "other words"),
         (no_blue_dot, {"out": tmp_path}, "other files"),
@@ -376,6 +386,17 @@ def test_a_detector_binds_and_counts(matcher):
     stained.paste("black", (40, 5, 45, 10))
     assert read(counting, stained) == [["1", "blue"]]
     assert matcher.finder.queries == ["a red dot", "a blue dot"]
+
+    colors = ["red", "blue"]
+    with_article = scorer_of("{count:1=a} {color} dots", count=[1, 2], color=colors)
+    assert read(with_article, *scenes[:2]) == [["1", "blue"], ["2", "blue"]]
+    for template, counts in (("{count} {color} dots", [0, 1]), ("{count:1=one dot} in {color}", [1, 2])):
+        with pytest.raises(VislabError, match="words for a count are numbers"):
+            scorer_of(template, count=counts, color=colors)
+    beside = partial(scorer_of, "a {bar} bar next to a {dot} dot", bar=colors, dot=colors)
+    assert "--detector" in beside(False).ruler.warnings[-1]
+    with pytest.raises(VislabError, match="read as one object"):
+        beside()
 
 
 def test_without_a_detector_seen_bindings_say_nothing_of_the_others(matcher, tmp_path):

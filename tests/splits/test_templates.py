@@ -59,3 +59,8 @@ def test_values_stay_text(values):
     space = FactorSpace({"a": ["x"], "a:b.c": values})
     templates = Templates("{a} <{a:b.c}>", space)
     assert [templates.fill(cell) for cell in space.cells()] == [f"x <{value}>" for value in values]
+
+
+def test_an_article_before_nothing_is_plain():
+    templates = Templates("a photo of a/an {object}", FactorSpace({"object": ["ant", "bee"]}))
+    assert templates.fill_partly({}) == "a photo of a"

@@ -74,7 +74,8 @@ def add_commands(commands: Commands) -> None:
     add = arm.add_argument
     add("--into", type=path, metavar="STUDY", help="a study folder; needs --arm and --seed")
     add("--arm", metavar="NAME", help="the model's name in the report")
-    add("--conditioning", choices=["exact", "quantised"], help="whether it got exact values, or only classes")
+    about = "whether it got exact values, only classes, or text"
+    add("--conditioning", choices=["exact", "quantised", "captions"], help=about)
     add("--step", type=int, metavar="N", help="the training step of --samples")
     about = "samples of earlier steps"
     add("--earlier", type=_earlier, action="extend", nargs="+", default=[], metavar="STEP=DIR", help=about)

@@ -1,6 +1,8 @@
 """Files of the Hugging Face hub, through its own cache."""
 
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from vislab.errors import VislabError, require
@@ -30,3 +32,17 @@ def commit_of(file: Path) -> str:
         folder for folder in file.parents if folder.parent.name == "snapshots" and is_commit(folder.name)
     )
     return snapshot.name
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Load a model without transformers' remarks and bars, and then leave both as they were."""
+    from transformers import logging
+
+    with ExitStack() as stack:
+        stack.callback(logging.set_verbosity, logging.get_verbosity())
+        if logging.is_progress_bar_enabled():
+            stack.callback(logging.enable_progress_bar)
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        yield

@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from vislab.datasets.images import read_whole_image, to_pil
 from vislab.errors import require
@@ -17,11 +19,14 @@ from vislab.io.files import atomic, exclusive, require_empty, write_text
 from vislab.metrics.scores import Batch
 from vislab.progress import note, update
 from vislab.runtime import derive_seed, isolated_random_state
+from vislab.splits import Split
 from vislab.splits.prompts import Prompt, Prompts
 
 Draw = Callable[[Sequence[Prompt]], Tensor]
 REQUEST = ".prompts"  # a file with the fingerprint of the words and the seed that a folder was drawn for
 ROUNDING = 0.02  # by which two drawings of one prompt and seed may differ in the mean, as on two GPUs
+LOCAL_ROUNDING = 0.1  # the same, in any of 8 × 8 regions
+WITNESSES = 8  # cells whose first images are drawn again, to recognise the model
 
 
 def seeded_call(pipeline: Callable[..., Any], prompts: Sequence[Prompt]) -> Any:
@@ -34,12 +39,12 @@ def seeded_call(pipeline: Callable[..., Any], prompts: Sequence[Prompt]) -> Any:
         return pipeline([prompt.text for prompt in prompts], **options)
 
 
-def drawn_batches(draw: Draw, prompts: Prompts, batch_size: int) -> Iterator[Batch]:
-    for batch in _batches(prompts, batch_size):
+def drawn_batches(draw: Draw, prompts: Prompts, split: Split, batch_size: int) -> Iterator[Batch]:
+    for batch in _batches(prompts, split, batch_size):
         yield draw(batch), torch.tensor([prompt.cell for prompt in batch])
 
 
-def kept_batches(draw: Draw, prompts: Prompts, batch_size: int, out: Path) -> Generator[Batch]:
+def kept_batches(draw: Draw, prompts: Prompts, split: Split, batch_size: int, out: Path) -> Generator[Batch]:
     """The same, through a labelled folder. Only the batches of which it lacks an image are drawn."""
     request = fingerprint(list(prompts.space.factors.items()), prompts.templates.texts, prompts.seed)
     if not (out / REQUEST).exists():
@@ -49,13 +54,14 @@ def kept_batches(draw: Draw, prompts: Prompts, batch_size: int, out: Path) -> Ge
             not any(out.glob("[!.]*.png")) or (out / REQUEST).read_bytes() == request.encode(),
             f"{out} holds images of other words, templates or another seed. Name a new folder.",
         )
-        if (first := out / prompts[0].file_name).exists():
-            _require_same_model(draw, prompts[0], first)
+        witnesses = [prompts[number] for number in _witnesses(split)]
+        if kept := [prompt for prompt in witnesses if (out / prompt.file_name).exists()]:
+            _require_same_model(draw, kept, out)
         write_text(out / REQUEST, request)
         with atomic(out / "metadata.jsonl") as scratch, scratch.open("w", encoding="utf-8") as file:
             file.writelines(prompts.json_lines())
 
-        for batch in _batches(prompts, batch_size):
+        for batch in _batches(prompts, split, batch_size):
             paths = [out / prompt.file_name for prompt in batch]
             drawn = None if all(map(Path.exists, paths)) else draw(batch)
             images = []
@@ -73,31 +79,42 @@ def kept_batches(draw: Draw, prompts: Prompts, batch_size: int, out: Path) -> Ge
                 yield from zip((image[None] for image in images), cells.split(1), strict=True)
 
 
-def _batches(prompts: Prompts, batch_size: int) -> Iterator[list[Prompt]]:
-    """The first prompt is drawn alone, so that it is cheap to draw again."""
-    total = len(prompts)
+def _witnesses(split: Split) -> list[int]:
+    """The first prompts of the cells of the highest levels, on which models differ most."""
+    return np.argsort(-split.levels.ravel().astype(int), kind="stable")[:WITNESSES].tolist()
+
+
+def _batches(prompts: Prompts, split: Split, batch_size: int) -> Iterator[list[Prompt]]:
+    """Each witness is drawn alone, so that it can be drawn again under any batch size."""
+    witnesses, total, done = _witnesses(split), len(prompts), 0
+    others = (number for number in range(total) if number not in witnesses)
     try:
-        for start, stop in pairwise(chain([0], range(1, total, batch_size), [total])):
-            update("Drawing and judging", start, total)
-            yield [prompts[number] for number in range(start, stop)]
+        while numbers := witnesses[done : done + 1] or list(islice(others, batch_size)):
+            update("Drawing and judging", done, total)
+            yield [prompts[number] for number in numbers]
+            done += len(numbers)
     finally:
         update("Drawing and judging", total, total)
 
 
-def _require_same_model(draw: Draw, prompt: Prompt, kept: Path) -> None:
-    """Draw the folder's first image again. A model that does not follow its seed cannot be recognised."""
+def _are_alike(first: Tensor, second: Tensor) -> bool:
+    if first.shape != second.shape:
+        return False
+    difference = (first - second).abs().mean(0, keepdim=True)
+    return bool(difference.mean() < ROUNDING and F.adaptive_avg_pool2d(difference, 8).max() < LOCAL_ROUNDING)
 
-    def redraw() -> Tensor:
-        return draw([prompt])[0].clamp(0, 1)
 
-    def are_alike(first: Tensor, second: Tensor) -> bool:
-        return first.shape == second.shape and bool((first - second).abs().mean() < ROUNDING)
-
-    again = redraw()
-    if are_alike(again, read_whole_image(kept)):
-        return note(f"Going on with the images in {kept.parent}.")
-    require(
-        not are_alike(again, redraw()),
-        f"{kept.parent} holds images of another model, or of other settings. Name a new folder.",
-    )
-    note(f"Going on with the images in {kept.parent}. This model ignores seeds, so they may be another's.")
+def _require_same_model(draw: Draw, witnesses: Sequence[Prompt], out: Path) -> None:
+    """Draw their images again. A model that does not follow its seed cannot be recognised."""
+    for prompt in witnesses:
+        again = draw([prompt])[0].clamp(0, 1)
+        if not _are_alike(again, read_whole_image(out / prompt.file_name)):
+            follows_seeds = _are_alike(again, draw([prompt])[0].clamp(0, 1))
+            require(
+                not follows_seeds,
+                f"{out} holds images of another model, or of other settings. Name a new folder.",
+            )
+            return note(
+                f"Going on with the images in {out}. This model ignores seeds, so they may be another's."
+            )
+    note(f"Going on with the images in {out}.")

@@ -166,8 +166,9 @@ class Scorer:
             return _floats(images)
 
         if out is None:
-            return self.judge(drawn_batches(draw, prompts, batch_size))
-        with closing(kept_batches(draw, prompts, batch_size, Path(out).expanduser())) as batches:
+            return self.judge(drawn_batches(draw, prompts, self.split, batch_size))
+        folder = Path(out).expanduser()
+        with closing(kept_batches(draw, prompts, self.split, batch_size, folder)) as batches:
             return self.judge(batches)
 
     def judge(self, batches: Iterable[Judged], *, names: Sequence[str] = (), seed: int = 0) -> Scores:

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,7 @@ from vislab.metrics.judges.jury import Jury
 from vislab.metrics.judges.store import ZERO_SHOT
 from vislab.metrics.judges.zero_shot.judge import DEFAULT_MODEL, ZeroShotJudge
 from vislab.metrics.judges.zero_shot.networks import pin
-from vislab.metrics.judges.zero_shot.objects import DEFAULT_DETECTOR, ObjectJudge
+from vislab.metrics.judges.zero_shot.objects import DEFAULT_DETECTOR, ObjectJudge, swappable
 from vislab.metrics.requests import value_bank
 from vislab.metrics.ruler import Ruler
 from vislab.metrics.sample_checks import RealImages
@@ -81,9 +80,11 @@ def zero_shot_ruler(judge: ZeroShotJudge, split: Split, dataset: str | None, sou
 def _measuring_rows(source: Source) -> Rows:
     """The judge learned from no image of the dataset, so every part serves."""
     table = source.table
-    enough = LEAST_IMAGES * max(table.space.shape)
-    per_cell = math.ceil(max(REAL_IMAGES, enough) / np.count_nonzero(table.counts))
-    return np.sort(table.some_per_cell("all", per_cell))
+    rows = table.some_per_cell("all", math.ceil(REAL_IMAGES / np.count_nonzero(table.counts)))
+    for values in table.labels.T:  # a value that few cells have gets more
+        for value in np.flatnonzero(np.bincount(values[rows]) < LEAST_IMAGES):
+            rows = np.union1d(rows, table.shuffled[values[table.shuffled] == value][:LEAST_IMAGES])
+    return np.sort(rows)
 
 
 def _real_ceiling(jury: Jury, split: Split, source: Source, rows: Rows) -> list[Score]:
@@ -157,11 +158,9 @@ def _weak_factors(by_value: pd.DataFrame) -> Iterator[str]:
 
 def _needs_detector(judge: ZeroShotJudge) -> Iterator[str]:
     """A whole image's embedding says which colours there are, and hardly which object has which."""
-    if isinstance(judge, ObjectJudge) or not any(" and " in text for text in judge.templates):
-        return
-    for first, second in combinations(judge.factors, 2):
-        if len(set(judge.factors[first]) & set(judge.factors[second]) - {"yes", "no"}) > 1:
-            yield (
-                f"{first} and {second} share values, and without a detector the judge often passes an image "
-                "in which they are swapped. Add --detector, or detector=True."
-            )
+    space = judge.wording.space
+    for first, second in () if isinstance(judge, ObjectJudge) else swappable(space, space.names):
+        yield (
+            f"{first} and {second} share values, and without a detector the judge often passes an image in "
+            'which they are swapped. Put "and" between the objects, and add --detector or detector=True.'
+        )

@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from vislab.errors import VislabError, one_line, require
 from vislab.io.cache import cached, remembered
 from vislab.io.digests import file_digest, fingerprint
-from vislab.io.hub import commit_of, hub_file
+from vislab.io.hub import commit_of, hub_file, quiet_transformers
 from vislab.io.json_files import read_json
 from vislab.progress import note, slices
 from vislab.runtime import best_device, derive_seed, full_precision, seeded, send, to_best_device
@@ -117,11 +117,9 @@ class PretrainedEncoder(TextEncoder):
     def _load(self, kind: str, **options: Any) -> Any:
         import transformers
 
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         revision = None if Path(self.name).is_absolute() else self.revision
         try:
-            with seeded(0), torch.inference_mode(False):
+            with quiet_transformers(), seeded(0), torch.inference_mode(False):
                 loader = getattr(transformers, kind)
                 return loader.from_pretrained(
                     self.name, revision=revision, trust_remote_code=False, **options

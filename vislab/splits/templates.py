@@ -8,7 +8,7 @@ from vislab.errors import VislabError, listing, require, require_known
 from vislab.splits.space import CellLike, FactorSpace, parse_pairs
 
 _PIECE = re.compile(r"\{\{|\}\}|\{[^{}]*\}|[{}]|[^{}]+")
-_ARTICLE = re.compile(r"\b([Aa])/an (?=(.))")
+_ARTICLE = re.compile(r"\b([Aa])/an(?= (.)|$)")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Templates:
         ]
         parts = [piece.words[codes[piece.factor]] if isinstance(piece, Slot) else piece for piece in pieces]
         text = " ".join("".join(parts).split())  # empty words leave two spaces
-        return _ARTICLE.sub(lambda found: found[1] + ("n " if found[2] in "aeiouAEIOU" else " "), text)
+        return _ARTICLE.sub(lambda found: found[1] + ("n" if found[2] in list("aeiouAEIOU") else ""), text)
 
 
 def example(space: FactorSpace) -> str:

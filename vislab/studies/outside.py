@@ -44,7 +44,7 @@ from vislab.studies.results import (
 from vislab.studies.spec import ARM_NAME, read_claim
 
 Provenance = dict[str, Any]
-CONDITIONINGS = ("exact", "quantised", "unknown")
+CONDITIONINGS = ("exact", "quantised", "captions", "unknown")
 LEAST_SAMPLES = 4  # of each cell
 
 
@@ -54,7 +54,7 @@ def add_results(
     *,
     arm: str,
     seed: int,
-    conditioning: Literal["exact", "quantised", "unknown"] = "unknown",
+    conditioning: Literal["exact", "quantised", "captions", "unknown"] = "unknown",
     setup: Mapping[str, object] | None = None,
     compare: Sequence[str] | None = None,
 ) -> None:
@@ -67,7 +67,7 @@ def add_results(
         scores: What a scorer gave after the last training step or, for a curve, a mapping from steps to that.
         arm: The model's name in the report.
         seed: The seed that it was trained with or, for a pretrained model, that it drew with.
-        conditioning: Whether it was given `exact` values, or only classes, which is `quantised`.
+        conditioning: Whether it was given `exact` values, only classes (`quantised`), or `captions`.
             A verdict needs both arms to have the same.
         setup: What the report says of it, such as its size. All seeds of an arm must agree in this.
         compare: Claims such as `dit > unet`. By default, that the study's first like arm is better.
@@ -148,7 +148,7 @@ def _provenance(
         ruler.exact_names or conditioning != "exact",
         f"{ruler.dataset} has no exact values, so the conditioning cannot be exact.",
     )
-    conditioning = conditioning if ruler.exact_names else "quantised"
+    conditioning = conditioning if ruler.exact_names or conditioning == "captions" else "quantised"
     texts = {str(name): str(value) for name, value in setup.items()}
     settings = {
         "data": {"fingerprint": ruler.data_fingerprint, "split": ruler.split.fingerprint},

@@ -1,7 +1,6 @@
 """The pretrained models of transformers behind a zero-shot judge."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from torch.nn import functional as F
 from vislab.errors import VislabError, listing, one_line, require
 from vislab.io.cache import cached, remembered
 from vislab.io.digests import file_digest, fingerprint
-from vislab.io.hub import commit_of, hub_file
+from vislab.io.hub import commit_of, hub_file, quiet_transformers
 from vislab.io.json_files import read_json
 from vislab.progress import slices
 from vislab.runtime import (
@@ -48,19 +47,6 @@ def revision_of(pinned: str) -> str:
     return pinned.rpartition("@")[2]
 
 
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    from transformers import logging
-
-    with ExitStack() as stack:
-        stack.callback(logging.set_verbosity, logging.get_verbosity())
-        if logging.is_progress_bar_enabled():
-            stack.callback(logging.enable_progress_bar)
-        logging.set_verbosity_error()
-        logging.disable_progress_bar()
-        yield
-
-
 class Network:
     """A model with a tower for images and one for texts, and its preprocessing."""
 
@@ -85,7 +71,7 @@ class Network:
         # SigLIP's own tokenizer class needs sentencepiece, and its tokenizer.json does not.
         tokenizer_class = "PreTrainedTokenizerFast" if kind == "siglip" else "AutoTokenizer"
         try:
-            with _quiet_transformers(), seeded(0), torch.inference_mode(False):
+            with quiet_transformers(), seeded(0), torch.inference_mode(False):
                 self.tokenizer = load(tokenizer_class, padding_side="right")
                 self.processor = load("AutoImageProcessor")
                 weights = {"use_safetensors": True, "dtype": torch.float32, "output_loading_info": True}

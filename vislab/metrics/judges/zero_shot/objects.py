@@ -1,6 +1,7 @@
 """A judge for counting and binding: a detector finds the objects, and each is then read on its own."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
@@ -11,7 +12,7 @@ from torch import Tensor
 from torchvision.ops import box_area, box_convert, nms
 
 from vislab.datasets.images import to_pil
-from vislab.errors import listing, require
+from vislab.errors import VislabError, listing, require
 from vislab.io.digests import fingerprint
 from vislab.metrics.judges.base import Reading
 from vislab.metrics.judges.zero_shot.judge import Choices, ZeroShotJudge
@@ -31,6 +32,28 @@ NUMBERS |= {str(number): number for number in range(1, MOST_OBJECTS)}
 AND = re.compile(r" and (?![^{]*\})")  # outside a slot
 
 
+def _is_count(slot: Slot, space: FactorSpace) -> bool:
+    return any(
+        word.isdecimal() or word.lower() in NUMBERS for word in (*slot.words, *space.factors[slot.factor])
+    )
+
+
+def _number(word: str) -> int:
+    number = (NUMBERS | {"a": 1, "an": 1}).get(word.lower())
+    if number is None:
+        raise VislabError(
+            f"With a detector, the words for a count are numbers from 1 to {MOST_OBJECTS - 1}, not {word!r}."
+        )
+    return number
+
+
+def swappable(space: FactorSpace, names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The pairs of these factors that share several values, as two objects' colours do."""
+    for first, second in combinations(names, 2):
+        if len(set(space.factors[first]) & set(space.factors[second]) - {"yes", "no"}) > 1:
+            yield first, second
+
+
 class Phrase:
     """The part of a template that describes one kind of object, such as "{count} {color} cubes"."""
 
@@ -40,11 +63,15 @@ class Phrase:
         self.template = Templates(text, FactorSpace({name: space.factors[name] for name in names}))
 
         slots = [piece for piece in self.template.pieces[0] if isinstance(piece, Slot)]
-        counts = [slot for slot in slots if all(word.lower() in NUMBERS for word in slot.words)]
+        counts = [slot for slot in slots if _is_count(slot, space)]
         require(len(counts) < 2, f'{text!r} has two numbers. Put "and" between two kinds of object.')
         self.count_factor = counts[0].factor if counts else None
-        self.numbers = [NUMBERS[word.lower()] for slot in counts for word in slot.words]
+        self.numbers = [_number(word) for slot in counts for word in slot.words]
         self.attributes = [name for name in names if name != self.count_factor]
+        for pair in swappable(space, self.attributes):
+            raise VislabError(
+                f'{listing(pair)} share values, and {text!r} is read as one object. Join objects by "and".'
+            )
 
     def captions(self) -> list[str]:
         """Of every such object, without the number."""
