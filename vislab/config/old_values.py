@@ -31,6 +31,7 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
     },
     # Arguments, by the class path that a config stores.
     "vislab.models.Jepa": {"teacher_decay": None},
+    "vislab.models.Masked": {"mask_ratios": "cosine"},
     "vislab.text.Letters": {"dtype": "float32", "preamble": ""},
     "vislab.text.Points24": {"dtype": "float32"},
     "vislab.text.Steering": {

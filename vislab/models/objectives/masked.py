@@ -7,6 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from vislab.errors import require_known
 from vislab.models.backbone import Backbone
 from vislab.models.heads.base import Head
 from vislab.models.noise import Noise
@@ -45,6 +46,8 @@ class Masked(TokenObjective):
         reads: Whether visible tokens enter as ids, each with its own embedding, or as vectors.
         masks: Whether training hides scattered tokens, or one block around a random point.
         jepa: An added loss on the hidden states of masked tokens.
+        mask_ratios: The share of tokens that training hides. MaskGIT's `cosine` mostly hides nearly all.
+            `log-uniform` often hides few, from which rules such as a count of objects are learned sooner.
     """
 
     def __init__(
@@ -53,9 +56,12 @@ class Masked(TokenObjective):
         reads: Reads = "ids",
         masks: Literal["random", "block"] = "random",
         jepa: Jepa | None = None,
+        *,
+        mask_ratios: Literal["cosine", "log-uniform"] = "cosine",
     ) -> None:
         super().__init__(head, reads)
-        self.masks, self.jepa = masks, jepa
+        require_known("objective.mask_ratios", [mask_ratios], ("cosine", "log-uniform"))
+        self.masks, self.jepa, self.mask_ratios = masks, jepa, mask_ratios
 
     @property
     def teacher_decay(self) -> float | None:
@@ -71,15 +77,23 @@ class Masked(TokenObjective):
         return torch.where(masked[..., None], self.mask, self.read(tokens))
 
     def training_mask(self, batch: int) -> Tensor:
-        """Draw a mask (batch, tokens) on the CPU. It hides a share cos(u * pi / 2), for uniform u."""
-        mask_ratio = (torch.rand(batch, 1) * math.pi / 2).cos()
+        """Draw a mask (batch, tokens) on the CPU. For uniform u, the number of hidden tokens is:
+
+        cosine        ceil(tokens * cos(u * pi / 2))
+        log-uniform   floor((tokens + 1) ** u)
+        """
+        u = torch.rand(batch, 1)
+        if self.mask_ratios == "cosine":
+            count = ((u * math.pi / 2).cos() * self.space.length).ceil().clamp_min(1)
+        else:
+            count = ((self.space.length + 1) ** u).floor()
         priority = torch.rand(batch, self.space.length)
         if self.masks == "block":  # the tokens nearest to a point, by a distance whose balls are boxes
             places = torch.cartesian_prod(*((torch.arange(n) + 0.5) / n for n in self.space.grid))
             offsets = (places - torch.rand(batch, 1, 3)).abs() * (torch.tensor(self.space.grid) > 1)
             priority = offsets.amax(2) + 1e-3 * priority
         rank = priority.argsort(1).argsort(1)
-        return rank < (mask_ratio * self.space.length).ceil().clamp_min(1)
+        return rank < count
 
     def loss(
         self, backbone: Backbone, tokens: Tokens, condition: Tensor, teacher: Teacher
