@@ -65,6 +65,7 @@ nav:
       - docs/guides/extending.md
       - docs/guides/probes.md
       - docs/guides/composing.md
+      - docs/guides/scenes.md
       - docs/guides/captions.md
       - docs/guides/video.md
       - docs/guides/language.md

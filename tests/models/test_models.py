@@ -2,6 +2,8 @@
 
 import copy
 
+import math
+
 import pytest
 import torch
 from conftest import randomise, sample_tokens
@@ -148,6 +150,12 @@ def test_confidence_order_commits_the_surest_tokens_first():
     model.objective.inputs = lambda tokens, masked: masks.append(masked) or inputs(tokens, masked)
     draw(model, [1], steps=2, order="confidence", order_noise=0, temperature=0.8)
     assert masks[1][0].tolist() == [True] * 11 + [False] * 5
+
+
+def test_log_uniform_masks_often_hide_few_tokens():
+    hidden = generator(models.Masked(mask_ratios="log-uniform")).objective.training_mask(4000).sum(1)
+    assert hidden.unique().tolist() == list(range(1, 17))
+    assert (hidden <= 3).float().mean() == pytest.approx(math.log(4, 17), abs=0.04)
 
 
 def test_block_masks_hide_neighbours():

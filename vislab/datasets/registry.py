@@ -17,6 +17,7 @@ from vislab.datasets.builtin.cars3d import Cars3D
 from vislab.datasets.builtin.celeba import CelebA
 from vislab.datasets.builtin.cmnist import ColoredMNIST
 from vislab.datasets.builtin.dsprites import DSprites
+from vislab.datasets.builtin.mosaic import Mosaic
 from vislab.datasets.builtin.mpi3d import Mpi3D, Mpi3DComplex
 from vislab.datasets.builtin.objects2d import Objects2D
 from vislab.datasets.builtin.objects2d_free import FreeObjects2D
@@ -46,6 +47,7 @@ SOURCES: dict[str, type[Source]] = {
     **TASKS,
     "folder": Folder,
     "shapes3d": Shapes3D,
+    "mosaic": Mosaic,
     "dsprites": DSprites,
     "mpi3d": Mpi3D,
     "mpi3d-complex": Mpi3DComplex,
@@ -192,7 +194,7 @@ def open_data(
     if source.holds_out_diagonals and diagonals is None and not names_cells:
         diagonals = space.shape[0] // 2
     if diagonals is not None:
-        chosen = Split.diagonals(space, diagonals)
+        chosen = Split.diagonals(space, diagonals, first=source.first_diagonal)
     if chosen is None:
         if default_split:
             note("These factors have no split of their own. Name cells with --hold-out, or give --split.")

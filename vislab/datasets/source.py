@@ -42,6 +42,8 @@ class Source(ABC):
     default_split: str | None = None
     holds_out_diagonals: bool = False
     """Whether half of the diagonals of its grid are held out, unless a split or cells are named."""
+    first_diagonal: int | None = None
+    """The diagonal from which on they are held out. By default the last ones are."""
     photographs: bool = False
     """Whether its judge is a linear one on a pretrained encoder."""
     caveats: Sequence[str] = ()

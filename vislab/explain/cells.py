@@ -25,7 +25,9 @@ class Readings(NamedTuple):
     well_formed: NDArray[np.bool_]
     """(cells, n)."""
     layout_right: NDArray[np.bool_] | None
-    """(cells, n), for scenes."""
+    """(cells, n), for scenes with layouts."""
+    errors: dict[str, NDArray[np.bool_]] | None = None
+    """(cells, n) for each kind of error, if the judge tells any apart."""
 
     @property
     def right(self) -> NDArray[np.bool_]:
@@ -35,19 +37,22 @@ class Readings(NamedTuple):
 
 def read_cells(run: Run, n: int) -> Readings:
     """The samples are the first n of the run's final evaluation."""
-    drawn, well_formed, layout_right = [], [], []
-    for images, _, *layouts in run.draw_with_targets(run.all_numbers(n), n, run.seed):
-        reading = run.jury.main.read(images)
+    judge = run.jury.main
+    drawn, well_formed, layout_right, errors = [], [], [], []
+    for images, asked_cells, *layouts in run.draw_with_targets(run.all_numbers(n), n, run.seed):
+        reading = judge.read(images)
+        errors.append(judge.errors(reading, classes_of(asked_cells, run.split)))
         drawn.append(reading.classes)
         well_formed.append(reading.well_formed)
         if reading.layout is not None:
-            layout_right.append(run.jury.main.same_layout(reading.layout, layouts[0]))
+            layout_right.append(judge.same_layout(reading.layout, layouts[0]))
     cells = len(run.split.space)
     return Readings(
         classes_of(torch.arange(cells), run.split)[:, None].numpy(),
         torch.cat(drawn).unflatten(0, (cells, n)).numpy(),
         torch.cat(well_formed).view(cells, n).numpy(),
         torch.cat(layout_right).view(cells, n).numpy() if layout_right else None,
+        dict(zip(judge.error_kinds, torch.cat(errors).T.unflatten(1, (cells, n)).numpy(), strict=True)),
     )
 
 
@@ -77,9 +82,18 @@ def describe_cells(run: Run, readings: Readings) -> list[Record]:
                 "by_factor": by_factor,
                 "failing_factor": min(by_factor, key=by_factor.__getitem__) if fails else None,
                 "drawn_instead": _substitutes(run, readings.asked[number, 0], readings.drawn[number]),
+                "errors": _error_shares(readings, number),
             }
         )
     return records
+
+
+def _error_shares(readings: Readings, cells: int | NDArray[np.bool_]) -> dict[str, float]:
+    """The kinds of error in these cells, the most common first, with their shares of all samples."""
+    counts = Counter({kind: int(marks[cells].sum()) for kind, marks in (readings.errors or {}).items()})
+    return {
+        kind: rounded(count / readings.right[cells].size) for kind, count in counts.most_common() if count
+    }
 
 
 def _substitutes(run: Run, asked: NDArray[np.int64], drawn: NDArray[np.int64]) -> list[Record]:
@@ -108,4 +122,6 @@ def summarise_cells(run: Run, readings: Readings) -> Record:
         "held_out": rounded(readings.right[held_out].mean()) if held_out.any() else None,
         "wrong_as_seen": rounded(fallbacks / len(wrong)) if len(wrong) else None,
         "wrong_well_formed": rounded(readings.well_formed[is_wrong].mean()) if len(wrong) else None,
+        "seen_errors": _error_shares(readings, ~held_out),
+        "held_out_errors": _error_shares(readings, held_out),
     }

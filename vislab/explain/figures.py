@@ -100,6 +100,9 @@ def failures(cells: list[Record]) -> Plate:
         for substitute in cell["drawn_instead"][:1]:
             seen = ", a seen cell" if substitute["level"] == 0 else ""
             text = f"{cell_name(substitute['factors'])} ({substitute['share']:.0%}{seen})"
+            if errors := list(cell["errors"].items()):
+                kind, share = errors[0]
+                text += f"; most common error: {kind} ({share:.0%})"
             panel.text(right, row, text, va="center")
     which = "held-out cells" if candidates[0]["level"] else "cells"
     some = f"the {len(shown)} worst of {len(candidates)}" if len(shown) < len(candidates) else "the"

@@ -15,7 +15,8 @@ def cell_name(factors: Mapping[str, str] | None) -> str:
 
 
 def sentences(explanation: Record) -> list[str]:
-    return [*_about_cells(explanation), *_about_faults(explanation), *_about_decisions(explanation)]
+    parts = (_about_cells, _about_errors, _about_faults, _about_decisions)
+    return [sentence for about in parts for sentence in about(explanation)]
 
 
 def _about_cells(explanation: Record) -> list[str]:
@@ -53,6 +54,15 @@ def _about_cells(explanation: Record) -> list[str]:
             f"In {capped} of the failing cells, the judge also fails reconstructions of real images, so the "
             "tokenizer or the judge may be at fault."
         )
+    return lines
+
+
+def _about_errors(explanation: Record) -> list[str]:
+    lines = []
+    for cells, key in (("seen", "seen_errors"), ("held-out", "held_out_errors")):
+        if errors := explanation["summary"][key]:
+            shares = ", ".join(f"{kind} {share:.1%}" for kind, share in errors.items())
+            lines.append(f"The errors in samples of {cells} cells are: {shares}.")
     return lines
 
 

@@ -54,6 +54,9 @@ class DataModule(Configurable, LightningDataModule):
             require(
                 not split and not hold_out, "data.coverage draws the split, so give no split or hold_out."
             )
+            require(
+                "diagonals" not in (options or {}), "data.coverage draws the split, so give no diagonals."
+            )
         require_positive("data", batch_size=batch_size)
         check_limit("images in a batch", batch_size, "data.batch_size")
         self.batch_size = batch_size
