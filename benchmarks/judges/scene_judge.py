@@ -95,7 +95,7 @@ def rates(source, images, rows, kind=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--scenes", type=int, default=900, help="of each task and setting")
+    parser.add_argument("--scenes", type=int, default=400, help="of each task and setting")
     args = parser.parse_args()
     torch.manual_seed(args.seed)
     writer = csv.writer(sys.stdout, lineterminator="\n")

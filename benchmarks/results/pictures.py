@@ -7,6 +7,7 @@ from typing import NamedTuple
 import jepa_tables
 import pandas as pd
 import probe_tables
+import scene_tables
 from leak_free_tables import CONDITIONERS, DRIVERS, OBJECTIVES, driver
 from matplotlib.figure import Figure
 
@@ -74,5 +75,6 @@ def draw_all(results: Path) -> None:
     with paper_style():
         jepa_tables.draw().savefig(results / "jepa" / "curves.png", dpi=160)
         probe_tables.draw().savefig(results / "probes" / "repairs.png", dpi=160)
+        scene_tables.draw().savefig(results / "scenes" / "curves.png", dpi=160)
         for name, panels in PICTURES.items():
             draw(results, panels).savefig(results / f"{name}.png", dpi=160)

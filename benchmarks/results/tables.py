@@ -17,6 +17,7 @@ import leak_free_tables
 import probe_tables
 import retrieval_tables
 import zero_shot_tables
+import scene_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {
@@ -28,6 +29,7 @@ PAGES = {
     DOCS / "results" / "probes" / "README.md": probe_tables,
     DOCS / "results" / "jepa" / "README.md": jepa_tables,
     DOCS / "results" / "zero-shot" / "README.md": zero_shot_tables,
+    DOCS / "results" / "scenes" / "README.md": scene_tables,
     DOCS / "results" / "estimate" / "README.md": estimate_tables,
     DOCS / "results" / "captions" / "README.md": caption_tables,
 }

@@ -10,7 +10,8 @@ arms:
     config: maskgit
     model.objective: {reads: vectors, mask_ratios: log-uniform}
     model.sampling: {steps: 9, temperature: 0.5}  # one token a step, or two could both become the circle
+  maskgit-long: {<<: *masked, trainer.max_steps: 3000}
   distance: {<<: *masked, config: distance, trainer.max_steps: 1800}
 grid: {data.options.diagonals: [1, 3, 4]}
 seeds: 10-14
-compare: [dit > maskgit, distance > maskgit]
+compare: [dit > maskgit, distance > maskgit, dit > maskgit-long, distance > maskgit-long]

@@ -1,7 +1,6 @@
 """The parts of the generator, against exact answers."""
 
 import copy
-
 import math
 
 import pytest
