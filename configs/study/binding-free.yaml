@@ -1,6 +1,6 @@
 description: >
   `binding` with objects at any pixel, and half of the cells seen. The tokenizer has 64 small tokens, since
-  16 lose the objects. Nothing was tuned, and at this length no arm learns the seen cells.
+  16 large ones lose the objects. Nothing was tuned, and at this length DiT does not learn the seen cells.
 base:
   config: binding
   data.options: {lattice: false, per_cell: 150}
