@@ -21,9 +21,8 @@ DIAGONALS = (1, 3, 4)
 HALF = 3  # of the six diagonals
 
 
-def write_rows(study: Path, name: str) -> None:
-    """The study's summary, without the kinds of error of its controls."""
-    seeds = pd.read_csv(study / "summary.csv")
+def write_rows(seeds: pd.DataFrame, name: str) -> None:
+    """Write a study's summary, without the kinds of error of its controls."""
     kept = [column for column in seeds if "_error." not in column]
     seeds[kept].to_csv(RESULTS / "scenes" / f"{name}.csv", index=False, float_format="%.4g")
 
@@ -72,7 +71,7 @@ def verdict_rows() -> Iterator[list[str]]:
 
 
 def guided_rows() -> Iterator[list[str]]:
-    seeds = read("scenes/binding-guided")
+    seeds = pd.concat([read("scenes/binding"), read("scenes/binding-guided")], ignore_index=True)
     for objective, model in OBJECTIVES.items():
         for way in ("composed", "contrast"):
             name = arm(f"{objective}-{way}", HALF)
@@ -123,4 +122,4 @@ def draw() -> Figure:
 
 
 if __name__ == "__main__":
-    write_rows(Path(sys.argv[1]), sys.argv[2])
+    write_rows(pd.read_csv(Path(sys.argv[1]) / "summary.csv"), sys.argv[2])
