@@ -1,4 +1,4 @@
-"""Sample the runs of the study `binding` that saw half of the cells again: composed, and with contrast guidance.
+"""Sample again, composed and with contrast guidance, the runs of `binding` that saw half of the cells.
 
 Usage: python benchmarks/results/scene_guidance.py STUDY, which writes docs/results/scenes/binding-guided.csv.
 """

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 from all_cells_tables import by_level, rate
-from leak_free_tables import OBJECTIVES, RESULTS, judged, read
+from leak_free_tables import OBJECTIVES, RESULTS, judged
 from matplotlib.figure import Figure
 
 from vislab.metrics.judges.shapes.scene import SceneJudge
@@ -27,13 +27,21 @@ def write_rows(seeds: pd.DataFrame, name: str) -> None:
     seeds[kept].to_csv(RESULTS / "scenes" / f"{name}.csv", index=False, float_format="%.4g")
 
 
+def read(name: str) -> pd.DataFrame:
+    """Without the faults of copied and repeated samples, which the page explains."""
+    seeds = pd.read_csv(RESULTS / "scenes" / f"{name}.csv")
+    if "faults" in seeds:
+        seeds["faults"] = seeds.faults.replace("(copied|repeated) samples", "", regex=True)
+    return seeds
+
+
 def arm(objective: str, diagonals: int) -> str:
     return f"{objective}+diagonals-{diagonals}"
 
 
 def measured(task: str) -> Iterator[tuple[pd.DataFrame, str, int]]:
     """The task's rows, with each objective and number of diagonals that they have."""
-    seeds = read(f"scenes/{task}")
+    seeds = read(task)
     for objective in OBJECTIVES:
         for diagonals in DIAGONALS:
             if (seeds.arm == arm(objective, diagonals)).any():
@@ -71,7 +79,7 @@ def verdict_rows() -> Iterator[list[str]]:
 
 
 def guided_rows() -> Iterator[list[str]]:
-    seeds = pd.concat([read("scenes/binding"), read("scenes/binding-guided")], ignore_index=True)
+    seeds = pd.concat([read("binding"), read("binding-guided")], ignore_index=True)
     for objective, model in OBJECTIVES.items():
         for way in ("composed", "contrast"):
             name = arm(f"{objective}-{way}", HALF)
@@ -80,13 +88,13 @@ def guided_rows() -> Iterator[list[str]]:
 
 
 def free_rows() -> Iterator[list[str]]:
-    seeds = read("scenes/binding-free")
+    seeds = read("binding-free")
     for name in seeds.arm.unique():
         yield [OBJECTIVES[name], *accuracies(seeds, name)]
 
 
 def judge_rows() -> Iterator[list[str]]:
-    for images, rows in read("scenes/judge").groupby("images", sort=False):
+    for images, rows in read("judge").groupby("images", sort=False):
         passed = f"{100 * rows.passed.min():.1f} to {100 * rows.passed.max():.1f}"
         named = "–" if rows.named.isna().all() else f"{rows.kind.iloc[0]}, {100 * rows.named.min():.1f}"
         yield [str(images), str(rows.n.sum()), passed, named]
@@ -107,7 +115,7 @@ def draw() -> Figure:
     figure = Figure(figsize=(6.75, 2.2), layout="constrained")
     panels = figure.subplots(1, len(TASKS), sharey=True)
     for task, axes in zip(TASKS, panels, strict=True):
-        seeds = read(f"scenes/{task}")
+        seeds = read(task)
         for color, (objective, label) in zip(COLORS, OBJECTIVES.items(), strict=False):
             by_seed = 100 * pd.DataFrame(
                 {k: values(seeds, arm(objective, k), 1, "accuracy") for k in DIAGONALS}

@@ -63,6 +63,11 @@ class RealImages:
             histogram += np.bincount(pixels.ravel(), minlength=256)
         return cls(ids, np.concatenate(hashes), histogram)
 
+    @property
+    def repeat_by_chance(self) -> bool:
+        """Whether so few images are possible that equal pixels say nothing. Then it keeps no hashes."""
+        return bool(self.ids) and not len(self.hashes)
+
     def state_dict(self) -> dict[str, Any]:
         hashes = torch.tensor(self.hashes.view(np.int64))
         return {"ids": self.ids, "hashes": hashes, "histogram": torch.tensor(self.histogram)}
@@ -97,6 +102,8 @@ class Inspection:
                 self.readings[cell].append(shown)
 
     def faults(self, real: RealImages) -> list[Fault]:
+        if real.repeat_by_chance:
+            return []
         hashes, cells = np.concatenate(self.hash_batches), np.concatenate(self.cell_batches)
         return sample_faults(self.split, *without_empty_scenes(self.split, hashes, cells), real.hashes)
 
@@ -108,8 +115,8 @@ class Inspection:
         """`scores` are those of the samples, and the ceilings."""
         hashes, cells = np.concatenate(self.hash_batches), np.concatenate(self.cell_batches)
         varied, their_cells = without_empty_scenes(self.split, hashes, cells)
-        warnings = repeated(self.split, varied, their_cells) + copied(varied, real, self.names)
-        warnings += missing_cells(self.split, cells)
+        warnings = [] if real.repeat_by_chance else repeated(self.split, varied, their_cells)
+        warnings += copied(varied, real, self.names) + missing_cells(self.split, cells)
         brightest = int(np.flatnonzero(self.histogram).max())
         warnings += [dark_warning(brightest)] if brightest <= DARK else clamped(self.histogram, real)
         real_accuracy = [row["value"] for row in scores if row["metric"] == "real_accuracy"]

@@ -10,14 +10,14 @@ from filelock import FileLock
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
-from vislab.datasets.image_checks import hash_pixels, to_bytes
+from vislab.datasets.image_checks import cached_hashes, hash_pixels, to_bytes
 from vislab.datasets.inspect.sheets import SHEET_COLUMNS, SHEET_ROWS, save_sheet
 from vislab.datasets.labelled.folder import write_folder
 from vislab.datasets.source import Table
 from vislab.faults import Fault
 from vislab.io.files import atomic, write_text
 from vislab.io.json_files import write_json
-from vislab.metrics.sample_checks import sample_faults, telltale_hashes, without_empty_scenes
+from vislab.metrics.sample_checks import sample_faults, without_empty_scenes
 from vislab.metrics.scores import classes_of
 from vislab.progress import note
 from vislab.runs import continuation
@@ -178,8 +178,10 @@ class GeneratorFiles(RunFiles):
     def sample_faults(self, images: Tensor, cells: Tensor) -> list[Fault]:
         """A model that draws one image for a cell or two has failed there, which its accuracy shows."""
         data, all_hashes = self.module.job.data, hash_pixels(to_bytes(images.cpu()))
+        if data.source.repeats_by_chance:
+            return []
         hashes, kept_cells = without_empty_scenes(data.split, all_hashes, cells.cpu().numpy())
-        found = sample_faults(data.split, hashes, kept_cells, telltale_hashes(data.source))
+        found = sample_faults(data.split, hashes, kept_cells, cached_hashes(data.source))
         mostly_repeat = 2 * len(set(hashes)) <= len(hashes)
         return [fault for fault in found if fault is not Fault.REPEATS or mostly_repeat]
 

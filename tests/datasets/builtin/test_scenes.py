@@ -10,6 +10,7 @@ from vislab.datasets.builtin.objects2d_free import FreeObjects2D
 from vislab.datasets.builtin.scenes import TASKS, Binding, Relations
 from vislab.datasets.registry import open_data
 from vislab.errors import VislabError
+from vislab.metrics import load_scorer
 from vislab.metrics.judges.shapes.scene import SceneJudge
 from vislab.splits import FactorSpace, Split, load_split
 from vislab.splits.builtin.scenes import COLORS, task_space
@@ -144,6 +145,15 @@ def test_an_exported_folder_is_scored_with_its_kinds_of_error(vislab, tmp_path):
     for cell in scores["cells"]:
         is_one_colour = cell["factors"]["circle"] == cell["factors"]["square"]
         assert (cell["accuracy"], cell["error.swapped"]) == (is_one_colour, not is_one_colour)
+
+
+@pytest.mark.parametrize(("lattice", "is_flagged"), [(True, False), (False, True)])
+def test_samples_may_repeat_only_on_the_lattice(lattice, is_flagged):
+    options = {"values": 3, "per_cell": 2, "lattice": lattice}
+    images = Relations(**options, seed=1).images(np.zeros(8, dtype=int))
+    scores = load_scorer("relations", **options).score(images, ["color=red,relation=left of"] * 8)
+    assert ("repeated samples" in scores["faults"]) == is_flagged
+    assert any("repeat" in warning for warning in scores["warnings"]) == is_flagged
 
 
 @pytest.mark.parametrize(
