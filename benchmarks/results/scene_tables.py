@@ -78,6 +78,12 @@ def verdict_rows() -> Iterator[list[str]]:
                 yield [f"`{task}`", str(diagonals), *(judged(seeds, claim, 1) for claim in claims)]
 
 
+def long_rows() -> Iterator[list[str]]:
+    seeds, name = read("binding"), arm("maskgit-long", HALF)
+    claims = (f"{arm(rival, HALF)} > {name}" for rival in ("dit", "distance"))
+    yield [*accuracies(seeds, name), *(judged(seeds, claim, 1) for claim in claims)]
+
+
 def guided_rows() -> Iterator[list[str]]:
     seeds = pd.concat([read("binding"), read("binding-guided")], ignore_index=True)
     for objective, model in OBJECTIVES.items():
@@ -104,6 +110,7 @@ def tables() -> dict[str, Iterable[list[str]]]:
     return {
         "accuracy": accuracy_rows(),
         "verdicts": verdict_rows(),
+        "long": long_rows(),
         "guided": guided_rows(),
         "free": free_rows(),
         "judge": judge_rows(),

@@ -16,8 +16,8 @@ import language_tables
 import leak_free_tables
 import probe_tables
 import retrieval_tables
-import zero_shot_tables
 import scene_tables
+import zero_shot_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGES = {

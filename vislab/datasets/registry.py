@@ -157,9 +157,6 @@ def open_data(
     arguments = dict(options or {})
     diagonals = None if "diagonals" in parameters else arguments.pop("diagonals", None)  # of any square grid
     names_cells = split is not None or bool(hold_out)
-    require(
-        diagonals is None or not names_cells, "Give only one of diagonals, a split and cells to hold out."
-    )
     for name, value in arguments.items():
         if name not in parameters or name in ("root", "space"):
             raise unknown(f"option of {dataset}", name, sorted(set(parameters) - {"root", "space"}))
@@ -194,7 +191,12 @@ def open_data(
     if source.holds_out_diagonals and diagonals is None and not names_cells:
         diagonals = space.shape[0] // 2
     if diagonals is not None:
-        chosen = Split.diagonals(space, diagonals, first=source.first_diagonal)
+        by_diagonals = Split.diagonals(space, diagonals, first=source.first_diagonal)
+        require(  # a run opens its data with its own options, and the split that they gave
+            not names_cells or chosen == by_diagonals,
+            "Give only one of diagonals, a split and cells to hold out.",
+        )
+        chosen = by_diagonals
     if chosen is None:
         if default_split:
             note("These factors have no split of their own. Name cells with --hold-out, or give --split.")

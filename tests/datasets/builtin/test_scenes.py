@@ -136,6 +136,13 @@ def test_every_number_of_diagonals_trains_on_as_many_images():
     assert Split.diagonals(task_space("binding", 3), 1, first=0).levels.tolist() == np.eye(3).tolist()
 
 
+def test_diagonals_may_come_with_their_own_manifest_as_when_a_run_is_opened(tmp_path):
+    options = {"per_cell": 1, "diagonals": 1}
+    split = open_data("binding", options=options).split
+    split.save(tmp_path / "split.json")
+    assert open_data("binding", split=tmp_path / "split.json", options=options).split == split
+
+
 def test_an_exported_folder_is_scored_with_its_kinds_of_error(vislab, tmp_path):
     options = ("--option", "per_cell=2", "--option", "values=3")
     vislab("data", "export", "binding", *options, "--per-cell", 1, "--out", tmp_path)
@@ -162,6 +169,7 @@ def test_samples_may_repeat_only_on_the_lattice(lattice, is_flagged):
         (["binding", "--option", "diagonals=5"], "from 0 to 4, but is 5"),
         (["binding", "--option", "diagonals=half"], "whole number"),
         (["binding", "--option", "diagonals=1", "--split", "binding"], "only one of diagonals"),
+        (["binding", "--option", "diagonals=1", "--hold-out", "circle=red,square=red"], "only one of"),
         (["shapes2d", "--option", "diagonals=1"], "three or more"),
         (["binding", "--option", "values=11"], "from 3 to 10"),
         (["binding", "--option", "values=4", "--split", "binding"], "The split is over"),
