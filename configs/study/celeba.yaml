@@ -13,11 +13,11 @@ base:
   model.evaluation: {every: 100000, samples: 4, final_samples: 32, gallery: 32}
 arms:
   dit: &dit {config: dit, model.objective.prediction: flow}
-  maskgit: &maskgit {config: maskgit}
+  maskgit: &maskgit {config: maskgit, model.sampling.temperature: 0.7}
   dit-exact: {<<: *dit, model.conditioning.quantised: false}
   maskgit-exact: {<<: *maskgit, model.conditioning.quantised: false}
   maskgit-jepa: {<<: *maskgit, config: maskgit-jepa}
-  dit-unguided: {config: dit, model.objective.prediction: flow, model.sampling.guidance: 1}
-  maskgit-unguided: {config: maskgit, model.sampling.guidance: 1}
+  dit-unguided: {<<: *dit, model.sampling.guidance: 1}
+  maskgit-unguided: {<<: *maskgit, model.sampling.guidance: 1}
 seeds: 10-14
 compare: [dit > maskgit, dit-exact > maskgit-exact, dit-exact > dit, maskgit-jepa > maskgit, dit-unguided > maskgit-unguided]
