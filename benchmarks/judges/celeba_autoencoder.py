@@ -41,7 +41,7 @@ def main(root: str, name: str = "stabilityai/sd-vae-ft-mse") -> None:
 
     measured = []
     for kind, images in pictures.items():
-        classes, well_formed, _ = judge.read(images)
+        classes, well_formed, *_ = judge.read(images)
         is_right = (classes == labels).all(1)
         error = F.mse_loss(images, pictures["real"]).item()
         measured.append(
