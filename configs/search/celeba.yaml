@@ -26,6 +26,7 @@ arms:
   dit-flow: &flow {<<: *vq, model.objective.prediction: flow}
   dit-flow-deterministic: {<<: *flow, model.sampling.eta: 0}
   dit-flow-contrast: {<<: *flow, model.sampling: {eta: 0, guidance: 1.5, contrast: 2}}
+  dit-flow-guidance-6: {<<: *flow, model.sampling.guidance: 6}
 
   maskgit-patches: {<<: *patches, config: maskgit}
   maskgit-patches-contrast: {<<: *patches-contrast, config: maskgit}
@@ -37,4 +38,5 @@ arms:
   maskgit-more-steps: {<<: *masked, model.sampling.steps: 16}
   maskgit-guidance-2: {<<: *masked, model.sampling.guidance: 2}
   maskgit-guidance-5: {<<: *masked, model.sampling.guidance: 5}
+  maskgit-cooler-guidance-6: {<<: *masked, model.sampling: {temperature: 0.7, guidance: 6}}
 seeds: 0

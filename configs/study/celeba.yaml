@@ -9,7 +9,7 @@ base:
   trainer.max_steps: 2000
   model.conditioning: {quantised: true, null: 0.1}
   model.optimizer.cooldown: 0.3
-  model.sampling.guidance: 3
+  model.sampling.guidance: 6
   model.evaluation: {every: 100000, samples: 4, final_samples: 32, gallery: 32}
 arms:
   dit: &dit {config: dit, model.objective.prediction: flow}
