@@ -6,7 +6,7 @@ base:
   data.batch_size: 16
   trainer.max_steps: 4000
   model.sampling.eta: 0
-  model.conditioning: {class_path: vislab.models.Coordinates, init_args: {entry: grid}}
+  model.conditioning: {class_path: vislab.models.Coordinates, init_args: {entry: grid, embedding: mlp}}
   model.optimizer: {lr: 0.006, cooldown: 0.5}
   model.evaluation: {every: 4000, samples: 1, final_samples: 64}
 arms:
