@@ -37,6 +37,10 @@ class ShownResults:
         self.study, self.about, self.labels = study, read_description(study), labels
         self.task: dict[str, Any] | None = self.about.get("task")
         """The `metrics`, `levels` and `judged` metrics of a study that is not of image generators."""
+        require(
+            (study / "results.csv").exists(),
+            f"{study} has no results yet. Run `vislab study` on that folder to finish it.",
+        )
         all_results = read_whole(study / "results.csv")
         measured = list(all_results.arm.unique())
         known = [arm for arm in dict.fromkeys([*self.about["arms"], *measured]) if arm in measured]
