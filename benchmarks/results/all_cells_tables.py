@@ -42,11 +42,8 @@ ARMS = {
 }
 DATASET_CLAIMS = [
     ("shapes3d", "dit > maskgit"),
-    ("celeba", "dit > maskgit"),
-    ("celeba", "dit-unguided > maskgit-unguided"),
     ("kubric", "dit > maskgit"),
     ("shapes3d", "maskgit-jepa > maskgit"),
-    ("celeba", "maskgit-jepa > maskgit"),
     ("kubric", "maskgit-jepa > maskgit"),
     ("cmnist", "dit > maskgit"),
     ("cmnist", "dit > dit-quantised"),
@@ -301,7 +298,6 @@ def tables() -> dict[str, Iterable[list[str]]]:
         "cmnist": [[f"`{arm}`", *digit_row(digits, arm)] for arm in digits.arm.unique()],
         "coverage": list(coverage_rows()),
         "shapes3d": list(dataset("shapes3d")),
-        "celeba": list(dataset("celeba")),
         "kubric": list(dataset("kubric")),
         "continuation": [
             continuation_row("`dit-context`", "continuation_psnr"),

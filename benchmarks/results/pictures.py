@@ -38,6 +38,7 @@ DIT = {
     for cells, tokenizer in (("seen", "leak-free"), ("all", "saw every cell"))
 }
 FOLDER = named("dit", "maskgit", "dit-mlp", "maskgit-mlp")
+FACES = named("dit", "maskgit", "dit-exact", "maskgit-exact")
 COIND = named("plain", "weight-0.5", "weight-1", "plain-composed", "weight-0.5-composed", "weight-1-composed")
 PICTURES = {
     "objectives": [Panel(f"{dataset}, level 1", file, 1, LEAK_FREE) for dataset, file in DRIVERS.items()],
@@ -46,9 +47,10 @@ PICTURES = {
     "coind": [
         Panel(f"Colored MNIST, {of}", "coind", at, COIND) for at, of in enumerate(["seen", "held out"])
     ],
+    "faces": [Panel(f"CelebA, level {level}", "faces/celeba", level, FACES) for level in (1, 2)],
     "all-cells": [
         Panel(f"{dataset}, level 1", f"all-cells/{file}", 1, named("dit", "maskgit", "maskgit-jepa"))
-        for dataset, file in (("Scenes", "shapes3d"), ("Clips", "kubric"), ("CelebA", "celeba"))
+        for dataset, file in (("Scenes", "shapes3d"), ("Clips", "kubric"))
     ],
     "language": [
         Panel(title, f"language/{file}", 0, named("composed", "task-arithmetic", "expert-A"))

@@ -11,6 +11,7 @@ from pathlib import Path
 import all_cells_tables
 import caption_tables
 import estimate_tables
+import face_tables
 import jepa_tables
 import language_tables
 import leak_free_tables
@@ -27,6 +28,7 @@ PAGES = {
     DOCS / "results" / "language" / "README.md": language_tables,
     DOCS / "results" / "retrieval" / "README.md": retrieval_tables,
     DOCS / "results" / "probes" / "README.md": probe_tables,
+    DOCS / "results" / "faces" / "README.md": face_tables,
     DOCS / "results" / "jepa" / "README.md": jepa_tables,
     DOCS / "results" / "zero-shot" / "README.md": zero_shot_tables,
     DOCS / "results" / "scenes" / "README.md": scene_tables,

@@ -20,4 +20,10 @@ arms:
   dit-unguided: {<<: *dit, model.sampling.guidance: 1}
   maskgit-unguided: {<<: *maskgit, model.sampling.guidance: 1}
 seeds: 10-14
-compare: [dit > maskgit, dit-exact > maskgit-exact, dit-exact > dit, maskgit-jepa > maskgit, dit-unguided > maskgit-unguided]
+compare:
+  - dit > maskgit
+  - dit-exact > maskgit-exact
+  - dit-exact > dit
+  - maskgit-exact > maskgit
+  - maskgit-jepa > maskgit
+  - dit-unguided > maskgit-unguided
