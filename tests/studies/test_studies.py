@@ -26,6 +26,7 @@ ARMS = {
 
 NEED_DATA = {
     "folder",
+    "captions",  # T5, from the hub
     *("dsprites", "mpi3d", "cars3d", "cmnist", "coverage", "coind"),
     *(name + size for name in ("shapes3d", "celeba", "kubric", "covla") for size in ("", "-gpu")),
 }
