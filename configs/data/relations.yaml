@@ -1,4 +1,4 @@
-# Objects on a lattice, one token for each place, and a recipe that learns them in about a minute on one core.
+# Objects on a lattice, one token for each place, and a recipe that learns them in under a minute on one core.
 data:
   dataset: relations
   options: {lattice: true, per_cell: 150}
@@ -7,7 +7,7 @@ tokenizer:
   config: patches
   model.tokenizer: {dim: 6, groups: null, codes: 16, shuffle_channels: false}  # one code a token
 model:
-  backbone: {width: 64, depth: 2, heads: 8}
+  backbone: {class_path: vislab.models.HybridBackbone, init_args: {width: 48, depth: 2, heads: 4}}
   optimizer: {lr: 0.005, cooldown: 0.5}
   evaluation: {every: 600, samples: 2, final_samples: 16}
-trainer: {max_steps: 3000}
+trainer: {max_steps: 2400}

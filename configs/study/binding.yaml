@@ -5,13 +5,12 @@ base:
   config: binding
   model.evaluation: {every: 100000, samples: 1}  # no evaluation but the last
 arms:
-  dit:
+  dit: {config: dit, model.objective.prediction: velocity}
   maskgit: &masked
     config: maskgit
     model.objective: {reads: vectors, mask_ratios: log-uniform}
-    model.sampling: {steps: 9, temperature: 0.5}  # one token a step, or two could both become the circle
-  maskgit-long: {<<: *masked, trainer.max_steps: 3000}
-  distance: {<<: *masked, config: distance, trainer.max_steps: 1800}
+    model.sampling: {steps: 9, temperature: 0.5}  # one token a step, so that each knows of all the others
+  distance: {<<: *masked, config: distance}
 grid: {data.options.diagonals: [1, 3, 4]}
 seeds: 10-14
-compare: [dit > maskgit, distance > maskgit, dit > maskgit-long, distance > maskgit-long]
+compare: [dit > maskgit, distance > maskgit]

@@ -5,12 +5,12 @@ base:
   config: counting
   model.evaluation: {every: 100000, samples: 1}  # no evaluation but the last
 arms:
-  dit: {config: dit, model.objective.prediction: velocity, model.sampling.steps: 25}
+  dit: {config: dit, model.objective.prediction: velocity}
   maskgit: &masked
     config: maskgit
     model.objective: {reads: vectors, mask_ratios: log-uniform}
     model.sampling: {steps: 9, temperature: 0.5}  # one token a step, so that each knows of all the others
-  distance: {<<: *masked, config: distance, model.sampling.temperature: 0.2}
+  distance: {<<: *masked, config: distance}
 grid: {data.options.diagonals: [1, 3, 4]}
 seeds: 10-14
 compare: [dit > maskgit, distance > maskgit]

@@ -110,6 +110,20 @@ def test_a_local_backbone_is_local_and_equivariant_and_has_its_sites():
     assert sites == ["neurons", "residual"]
 
 
+def test_a_hybrid_block_is_the_transformers_after_a_convolution_over_the_grid():
+    backbone = models.HybridBackbone(width=8, depth=1)
+    backbone.grid = (1, 2, 3)
+    backbone.build(Conditioning(), 2)
+    hybrid, plain = randomise(backbone).blocks[0], Backbone(width=8).make_block()
+    plain.load_state_dict(hybrid.state_dict(), strict=False)
+    with torch.no_grad():  # each token takes in the one below it
+        hybrid.convolution.weight.zero_()[:, 0, 2, 1] = 1
+        hybrid.convolution.bias.zero_()
+    x, adaln_input = torch.randn(2, 6, 8), torch.randn(2, 1, 8)
+    below = torch.cat([x[:, 3:], torch.zeros(2, 3, 8)], dim=1)
+    torch.testing.assert_close(hybrid(x, adaln_input, None), plain(x + below, adaln_input, None))
+
+
 @pytest.mark.parametrize(("interaction", "expected"), [(0, 0), (2, 4)])
 def test_the_independence_loss_is_the_squared_interaction_of_two_factors(interaction, expected):
     objective = models.CoInD("noise")
@@ -178,6 +192,8 @@ def test_overprompting_moves_a_value_away_from_the_other_classes_unless_it_is_gi
         (lambda: generator(models.Causal(), LocalBackbone()), "causal"),
         (lambda: generator(models.Masked(), LocalBackbone(), entry="prefix"), "prefix"),
         (lambda: generator(models.Masked(), LocalBackbone(), TokenSpace((2, 2, 2), 3, CODEBOOK)), "clips"),
+        (lambda: generator(models.Causal(), models.HybridBackbone()), "causal"),
+        (lambda: generator(models.Masked(), models.HybridBackbone(), entry="prefix"), "HybridBackbone has no"),
         (lambda: generator(models.CoInD()), "dropout"),
         (lambda: generator(models.CoInD(), dropout=0.2, hidden=["a"]), "hidden"),
         (lambda: Sampling(contrast=-1), "contrast"),

@@ -22,7 +22,7 @@ NAMES = {
         Objective Objective.build Objective.loss Objective.sample Objective.loss_at Objective.check
         Objective.check_conditioning Objective.regularise
         Head Head.build Head.loss Head.sample
-        Backbone Backbone.make_block Backbone.build Backbone.forward LocalBackbone Site
+        Backbone Backbone.make_block Backbone.build Backbone.forward LocalBackbone HybridBackbone Site
         Conditioning Conditioning.make_embedding Conditioning.forward Coordinates Captions
         Noise Noise.normal Noise.uniform Noise.choice Terms Terms.spread Terms.mix
         Tokens TokenSpace TokenSpace.codes""",

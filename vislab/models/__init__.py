@@ -9,7 +9,7 @@ from vislab.models.heads.base import Categorical, Head, SmoothedCategorical
 from vislab.models.heads.codes import Distance, SoftCategorical
 from vislab.models.heads.continuous import Mixture, TokenDiffusion
 from vislab.models.heads.lattice import Bitwise, Ordinal, PerDimension
-from vislab.models.local import LocalBackbone
+from vislab.models.local import HybridBackbone, LocalBackbone
 from vislab.models.noise import Noise
 from vislab.models.objectives.base import Objective
 from vislab.models.objectives.causal import Causal
@@ -33,6 +33,7 @@ __all__ = [
     "Denoising",
     "Distance",
     "Head",
+    "HybridBackbone",
     "Jepa",
     "LocalBackbone",
     "Masked",

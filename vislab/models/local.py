@@ -1,11 +1,23 @@
-"""A backbone in which a token depends on nearby tokens only, and in the same way everywhere."""
+"""Backbones with convolutions, which treat nearby tokens in the same way everywhere."""
 
 from torch import Tensor, nn
 
 from vislab.errors import require
 from vislab.models.attention import KVCache, Site
-from vislab.models.backbone import Backbone, gelu, modulate, zero_linear
+from vislab.models.backbone import Backbone, Block, gelu, modulate, zero_linear
 from vislab.models.conditioning import Conditioning
+
+
+def convolve(convolution: nn.Conv2d, x: Tensor, grid: tuple[int, int]) -> Tensor:
+    """Apply a convolution to tokens (batch, tokens, width) that lie on this grid."""
+    channels = x.unflatten(1, grid).movedim(3, 1)
+    return convolution(channels).movedim(1, 3).flatten(1, 2)
+
+
+def require_plain_grid(backbone: Backbone, conditioning: Conditioning) -> None:
+    name = type(backbone).__name__
+    require(backbone.grid[0] == 1, f"{name} takes images, and no clips.")
+    require(conditioning.entry != "prefix", f"{name} has no place for a prefix. Use the entry adaln.")
 
 
 class LocalBlock(nn.Module):
@@ -23,8 +35,7 @@ class LocalBlock(nn.Module):
         self.residual = Site()  # (batch, tokens, width), after the block
 
     def mix(self, x: Tensor) -> Tensor:
-        channels = x.unflatten(1, self.grid).movedim(3, 1)
-        return self.out(self.convolution(channels).movedim(1, 3).flatten(1, 2))
+        return self.out(convolve(self.convolution, x, self.grid))
 
     def forward(self, x: Tensor, adaln_input: Tensor, cache: KVCache | None) -> Tensor:
         shift1, scale1, gate1, shift2, scale2, gate2 = self.modulation(adaln_input).chunk(6, dim=-1)
@@ -55,11 +66,37 @@ class LocalBackbone(Backbone):
         self.kernel = kernel
 
     def build(self, conditioning: Conditioning, factors: int) -> None:
-        require(self.grid[0] == 1, "LocalBackbone takes images, and no clips.")
-        require(
-            conditioning.entry != "prefix", "LocalBackbone has no place for a prefix. Use the entry adaln."
-        )
+        require_plain_grid(self, conditioning)
         super().build(conditioning, factors)
 
     def make_block(self) -> nn.Module:
         return LocalBlock(self.width, self.mlp_width, self.grid[1:], self.kernel)
+
+
+class HybridBlock(Block):
+    """The transformer's block, after each token has taken in its eight neighbours."""
+
+    def __init__(self, width: int, heads: int, neurons: int, grid: tuple[int, int]) -> None:
+        super().__init__(width, heads, neurons)
+        self.grid = grid
+        self.convolution = nn.Conv2d(width, width, 3, padding=1, groups=width)
+
+    def forward(self, x: Tensor, adaln_input: Tensor, cache: KVCache | None) -> Tensor:
+        x = x + convolve(self.convolution, x, self.grid)
+        return super().forward(x, adaln_input, cache)
+
+
+class HybridBackbone(Backbone):
+    """The transformer, with a depthwise 3 × 3 convolution before each block (Chu et al., arXiv 2102.10882).
+
+    It need not learn which tokens are neighbours, which helps where an object spans several, at any place.
+    """
+
+    can_be_causal = False
+
+    def build(self, conditioning: Conditioning, factors: int) -> None:
+        require_plain_grid(self, conditioning)
+        super().build(conditioning, factors)
+
+    def make_block(self) -> nn.Module:
+        return HybridBlock(self.width, self.heads, self.mlp_width, self.grid[1:])
