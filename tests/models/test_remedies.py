@@ -193,7 +193,10 @@ def test_overprompting_moves_a_value_away_from_the_other_classes_unless_it_is_gi
         (lambda: generator(models.Masked(), LocalBackbone(), entry="prefix"), "prefix"),
         (lambda: generator(models.Masked(), LocalBackbone(), TokenSpace((2, 2, 2), 3, CODEBOOK)), "clips"),
         (lambda: generator(models.Causal(), models.HybridBackbone()), "causal"),
-        (lambda: generator(models.Masked(), models.HybridBackbone(), entry="prefix"), "HybridBackbone has no"),
+        (
+            lambda: generator(models.Masked(), models.HybridBackbone(), entry="prefix"),
+            "HybridBackbone has no",
+        ),
         (lambda: generator(models.CoInD()), "dropout"),
         (lambda: generator(models.CoInD(), dropout=0.2, hidden=["a"]), "hidden"),
         (lambda: Sampling(contrast=-1), "contrast"),

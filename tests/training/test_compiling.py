@@ -1,3 +1,5 @@
+from functools import partial
+
 import pytest
 import torch
 from conftest import TINY_FLAGS, assert_same_training, call, checkpoint, fit, kill_once
@@ -8,21 +10,22 @@ ONE_BLOCK = ["--model.backbone.depth=1", "--model.conditioning.dropout=0.2"]
 JEPA = [*ONE_BLOCK, "--model.objective.jepa.layers=[0]"]
 
 
-def test_masks_and_hooks_cause_no_recompiling_and_the_step_stays_the_same(tmp_path):
+@pytest.mark.parametrize(
+    ("model", "flags", "parts"),
+    [("maskgit-jepa", JEPA, ["conditioning", "backbone"]), ("dit", ONE_BLOCK, ["the whole loss"])],
+)
+def test_masks_and_hooks_cause_no_recompiling_and_the_step_stays_the_same(tmp_path, model, flags, parts):
     graphs = []
 
-    def keep_graph(graph, inputs):
+    def keep_graph(graph, inputs, options):
         graphs.append(graph)
         return graph
 
-    plain = fit(tmp_path / "plain", *JEPA, model="maskgit-jepa")
+    plain = fit(tmp_path / "plain", *flags, model=model)
     with pytest.MonkeyPatch.context() as patch:
-        compile_with = torch.compile
-        patch.setattr(
-            torch, "compile", lambda *args, **options: compile_with(*args, **options, backend=keep_graph)
-        )
-        compiled = fit(tmp_path / "compiled", *JEPA, "--model.compile=true", model="maskgit-jepa")
-    assert len(graphs) == 2  # the conditioning and the backbone
+        patch.setattr(torch, "compile", partial(torch.compile, backend=keep_graph))
+        compiled = fit(tmp_path / "compiled", *flags, "--model.compile=true", model=model)
+    assert len(graphs) == len(parts)
     assert_same_training(plain, compiled)
     assert RunFolder(plain).identity()["model.compile"] is False
     assert RunFolder(compiled).identity()["model.compile"] is True
@@ -36,18 +39,25 @@ def test_a_missing_compiler_is_named_before_anything_trains(tmp_path, monkeypatc
 
 
 @pytest.mark.compiler
-def test_a_compiled_run_follows_the_plain_one_and_resumes_to_the_same_bits(tmp_path):
-    flags = [*JEPA, "--model.evaluation.every=20", "--trainer.max_steps=60", "--trainer.precision=32-true"]
-    plain = fit(tmp_path / "plain", *flags, model="maskgit-jepa")
-    args = ["fit", "--config=maskgit-jepa", *TINY_FLAGS, *flags, "--model.compile=true", "--out"]
+@pytest.mark.parametrize(
+    ("model", "flags", "output"),
+    [
+        ("maskgit-jepa", JEPA, "head.logits"),
+        ("dit", ONE_BLOCK, "out"),
+        ("dit", [*ONE_BLOCK, "--model.objective.prediction=velocity"], "out"),
+    ],
+)
+def test_a_compiled_run_follows_the_plain_one_and_resumes_to_the_same_bits(tmp_path, model, flags, output):
+    flags = [*flags, "--model.evaluation.every=20", "--trainer.max_steps=60", "--trainer.precision=32-true"]
+    plain = fit(tmp_path / "plain", *flags, model=model)
+    args = ["fit", f"--config={model}", *TINY_FLAGS, *flags, "--model.compile=true", "--out"]
     call(*args, tmp_path / "whole")
     kill_once(tmp_path / "killed" / "checkpoints" / "last.ckpt", *args, tmp_path / "killed")
     assert checkpoint(tmp_path / "killed")["global_step"] < 60
     call(*args, tmp_path / "killed")
     assert_same_training(tmp_path / "whole", tmp_path / "killed")
-    plain_logits, compiled_logits = (
-        checkpoint(run)["state_dict"]["ema.objective.head.logits.weight"]
-        for run in (plain, tmp_path / "whole")
+    plain_weights, compiled_weights = (
+        checkpoint(run)["state_dict"][f"ema.objective.{output}.weight"] for run in (plain, tmp_path / "whole")
     )
-    assert not torch.equal(plain_logits, compiled_logits)
-    torch.testing.assert_close(plain_logits, compiled_logits, rtol=0, atol=1e-3)
+    assert not torch.equal(plain_weights, compiled_weights)
+    torch.testing.assert_close(plain_weights, compiled_weights, rtol=0, atol=1e-3)

@@ -8,7 +8,6 @@ from torch.nn import functional as F
 
 from vislab.models.paths import TIMESTEPS, DDPMPath, FlowPath, Path, per_item
 from vislab.models.sampling.solver import Denoiser, solve
-from vislab.runtime import send
 
 Prediction = Literal["flow", "noise", "velocity", "data", "epsilon", "v_prediction"]
 ALIASES = {"epsilon": "noise", "v_prediction": "velocity"}  # the names in diffusers
@@ -72,11 +71,13 @@ class Diffusion:
 class TimeEmbedding(nn.Module):
     """Embeds timesteps (batch,) as (batch, width)."""
 
+    frequencies: Tensor
+
     def __init__(self, width: int, waves: int = 32) -> None:
         super().__init__()
-        self.waves = waves
+        self.register_buffer("frequencies", torch.logspace(-1, -3.5, waves), persistent=False)
         self.mlp = nn.Sequential(nn.Linear(2 * waves, width), nn.SiLU(), nn.Linear(width, width))
 
     def forward(self, timestep: Tensor) -> Tensor:
-        angle = timestep[:, None] * send(torch.logspace(-1, -3.5, self.waves), timestep.device)
+        angle = timestep[:, None] * self.frequencies
         return self.mlp(torch.cat([angle.cos(), angle.sin()], dim=1))

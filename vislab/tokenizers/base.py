@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from vislab.config.specs import Configurable
 from vislab.errors import VislabError, require
-from vislab.runtime import full_precision
+from vislab.runtime import full_precision, send
 
 MAX_CODES = 2**16
 NOT_FINITE = "A sample is not finite. Lower the guidance or the learning rate."
@@ -62,6 +62,7 @@ class TokenSpace(nn.Module):
     """
 
     codebook: Tensor | None
+    group_of_column: Tensor
 
     def __init__(
         self,
@@ -75,6 +76,9 @@ class TokenSpace(nn.Module):
         self.grid, self.dim, self.levels, self.group_dims = grid, dim, levels, group_dims
         self.length = math.prod(grid)
         self.register_buffer("codebook", codebook, persistent=False)
+        if codebook is not None and group_dims:
+            groups = torch.repeat_interleave(torch.tensor(group_dims))
+            self.register_buffer("group_of_column", send(groups, codebook.device), persistent=False)
 
     @property
     def id_shape(self) -> tuple[int, ...]:
@@ -110,8 +114,9 @@ class TokenSpace(nn.Module):
         codebook = self._codebook("Decoding ids")
         if not self.group_dims:
             return Tokens(codebook[drawn], drawn)
-        pairs = zip(codebook.split(self.group_dims, dim=1), drawn.unbind(-1), strict=True)
-        return Tokens(torch.cat([codes[ids] for codes, ids in pairs], dim=-1), drawn)
+        ids = drawn.reshape(-1, len(self.group_dims)).long()
+        rows = ids.gather(1, self.group_of_column.expand(len(ids), -1))
+        return Tokens(codebook.gather(0, rows).view(*drawn.shape[:-1], self.dim), drawn)
 
     def _nearest(self, vectors: Tensor, codebook: Tensor) -> Tensor:
         if not self.group_dims:

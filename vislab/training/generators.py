@@ -15,7 +15,7 @@ from vislab.datasets.source import Rows
 from vislab.errors import require
 from vislab.io.files import PathLike
 from vislab.metrics.scores import Score, summarise
-from vislab.models import Backbone, Conditioning, Objective, Sampling
+from vislab.models import Backbone, Conditioning, Denoising, Objective, Sampling
 from vislab.models.conditioning import Condition
 from vislab.models.generator import Generator
 from vislab.runs.design import Design, Evaluation
@@ -47,7 +47,7 @@ class TrainGenerator(StandaloneGenerator):
             `{seed}` in it stands for this run's seed.
         tokenizer_config: In a Trainer of your own, what a config says in `tokenizer.config`, or its whole
             section `tokenizer`. The tokenizer is trained once, into the cache.
-        compile: Train the backbone and the conditioning through `torch.compile`, which needs a C++ compiler.
+        compile: Train through `torch.compile`, which needs a C++ compiler.
     """
 
     run: Run
@@ -167,12 +167,17 @@ def require_compiler() -> None:
 
 
 def compile_for_training(generator: Generator) -> None:
-    """Compile the parts whose shapes are the same at every step.
+    """Compile the parts whose shapes are the same at every step, which for DiT is the whole loss.
 
-    The objective stays as it is. So a step draws the same noise and masks as without compiling, and a resumed
-    run meets the same kernels as an unbroken one.
+    A step draws the same noise and masks as without compiling, and a resumed run meets the same kernels as an
+    unbroken one.
     """
     torch.compiler.reset()  # after eight other shapes in this process, torch would silently stop compiling
-    if not generator.conditioner.is_text:  # which looks captions up in the cache
-        generator.conditioner.compile(dynamic=False)
-    generator.backbone.compile(dynamic=False)
+    settings: dict[str, Any] = {"dynamic": False, "options": {"fallback_random": True}}
+    if generator.conditioner.is_text:  # which looks captions up in the cache
+        generator.backbone.compile(**settings)
+    elif type(generator.objective) is Denoising:
+        generator.loss = torch.compile(generator.loss, **settings)  # type: ignore[method-assign]
+    else:
+        generator.conditioner.compile(**settings)
+        generator.backbone.compile(**settings)

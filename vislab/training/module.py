@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, cast
 
-import torch
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
@@ -17,7 +16,7 @@ from vislab.runs.store.migrate import current_checkpoint
 from vislab.runtime import TENSOR_FORMAT, autocast, on_device, seeded
 from vislab.training.data import Step
 from vislab.training.losses import DivergenceCheck, LossCurve
-from vislab.training.optimizer import Optimizer, Schedule
+from vislab.training.optimizer import LeanAdamW, Optimizer, Schedule
 
 
 def callbacks_of(trainer: Trainer) -> list[Callback]:
@@ -77,7 +76,7 @@ class Trainable(Configurable, LightningModule, ABC):
         matrices = [weight for weight in weights if weight.ndim > 1]
         vectors = [weight for weight in weights if weight.ndim <= 1]
         fused = self.device.type != "mps" and not self.trainer.gradient_clip_val
-        optimizer = torch.optim.AdamW([{"params": matrices}, {"params": vectors}], fused=fused)
+        optimizer = LeanAdamW([{"params": matrices}, {"params": vectors}], fused=fused)
         schedule = Schedule(optimizer, self.learning_rate)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler
 
 from vislab.errors import require, require_positive
@@ -37,6 +37,46 @@ class Optimizer:
     def rate(self, step: int, steps: int) -> float:
         falling = (steps - step) / (self.cooldown * steps) if self.cooldown and steps > 0 else 1
         return self.lr * min(1, (step + 1) / (self.warmup + 1), falling)
+
+
+class LeanAdamW(torch.optim.AdamW):
+    """torch's AdamW, bit for bit. A plain fused step skips the checks that slow a small model by a tenth."""
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        is_plain = all(group["fused"] and not group["amsgrad"] for group in self.param_groups)
+        if not is_plain or hasattr(self, "found_inf"):  # which a GradScaler sets
+            return super().step(closure)
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        for group in self.param_groups:
+            if weights := [weight for weight in group["params"] if weight.grad is not None]:
+                self.update(weights, group)
+        return loss
+
+    @torch.no_grad()
+    def update(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        states = [self.state[weight] or self.new_state(weight) for weight in weights]
+        steps = [state["step"] for state in states]
+        torch._foreach_add_(steps, 1)
+        torch._fused_adamw_(
+            weights,
+            [cast(Tensor, weight.grad) for weight in weights],
+            [state["exp_avg"] for state in states],
+            [state["exp_avg_sq"] for state in states],
+            [],
+            steps,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            **{name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize")},
+        )
+
+    def new_state(self, weight: Tensor) -> dict[str, Tensor]:
+        self.state[weight] = {
+            "step": weight.new_zeros((), dtype=torch.float32),
+            "exp_avg": torch.zeros_like(weight),
+            "exp_avg_sq": torch.zeros_like(weight),
+        }
+        return self.state[weight]
 
 
 class Schedule(LRScheduler):
