@@ -79,7 +79,8 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """`tensor.to(device)`, without waiting for the work in a GPU's queue. On MPS that would be a race."""
     if not tensor.is_cpu or device.type in ("cpu", "mps"):
         return tensor.to(device)
-    pinned = tensor.contiguous().pin_memory() if device.type == "cuda" else tensor
+    can_pin = device.type == "cuda" and not torch.compiler.is_compiling()  # which cannot trace pinning
+    pinned = tensor.contiguous().pin_memory() if can_pin else tensor
     return pinned.to(device, non_blocking=True)
 
 

@@ -5,6 +5,7 @@ import torch
 from conftest import TINY_FLAGS, assert_same_training, call, checkpoint, fit, kill_once
 
 from vislab.runs.store.folder import RunFolder
+from vislab.runtime import send
 
 ONE_BLOCK = ["--model.backbone.depth=1", "--model.conditioning.dropout=0.2"]
 JEPA = [*ONE_BLOCK, "--model.objective.jepa.layers=[0]"]
@@ -29,6 +30,18 @@ def test_masks_and_hooks_cause_no_recompiling_and_the_step_stays_the_same(tmp_pa
     assert_same_training(plain, compiled)
     assert RunFolder(plain).identity()["model.compile"] is False
     assert RunFolder(compiled).identity()["model.compile"] is True
+
+
+def test_masks_that_are_drawn_on_the_cpu_can_be_sent_to_cuda_in_compiled_code():
+    """Tracing needs no GPU."""
+    graphs = []
+
+    def keep_graph(graph, inputs):
+        graphs.append(graph.code)
+        return lambda *_: (torch.ones(2),)
+
+    torch.compile(lambda: send(torch.rand(2) > 0.5, torch.device("cuda:0")), backend=keep_graph)()
+    assert len(graphs) == 1 and "cuda" in graphs[0]
 
 
 def test_a_missing_compiler_is_named_before_anything_trains(tmp_path, monkeypatch, refused):
