@@ -52,11 +52,21 @@ def test_a_folder_of_one_colour_holds_nothing_out(tmp_path):
     assert not split.levels.any()
 
 
+def test_a_suffix_in_capitals_is_read_and_other_kinds_of_file_are_passed_over(tmp_path):
+    write(tmp_path, ("count", "color"), [(0, 0), (1, 0)])
+    (tmp_path / "(1, 0, 0, 1)_0_2.png").rename(tmp_path / "(1, 0, 0, 1)_0_2.PNG")
+    for name in ("._(1, 0, 0, 1)_0_3.png", "(1, 0, 0, 1)_0_1.png.json", "Thumbs.db"):
+        (tmp_path / name).touch()
+    table = open_data("mosaic", tmp_path).source.table
+    assert table.space.factors["count"] == ["one", "two"] and table.counts.tolist() == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
         ("sheet.png", "sheet.png is not named as the folder's other images"),
         ("(1, 0, 0, 1)_(1, 0, 0, 1)_0.png", "is not named as the folder's other images"),
+        ("(1, 0, 0, 1)_1_1.jpg", "_1_1.jpg is not named as the folder's other images"),
         ("(1, 0, 0, 1)_0_11.png", "11 is no count of MOSAIC's"),
         ("(0.6, 0.4, 0.2, 1)_0_1.png", "is no color of MOSAIC's"),
         ("(1, 0, 0, 1)_1_1.png", "cannot be read as an image"),

@@ -37,11 +37,12 @@ VALUES = {  # of each factor, by their spelling in a file's name
     "count": dict(zip(NUMBERS, COUNTS, strict=True)),
     "position": dict(zip(NUMBERS, NUMBERS, strict=True)),
 }
-RGBA = r"\([^()]*\)"
+IMAGE = re.compile(r"\.(png|jpe?g|webp|bmp|tiff?)\s*$", re.IGNORECASE)
+RGBA, PNG = r"\([^()]*\)", r"\.(?i:png)"
 NAMES = {  # A task's factors are in the order in which MOSAIC's diagonal d pairs value i with value i + d.
-    ("sphere", "cube"): re.compile(rf"(?P<sphere>{RGBA})_(?P<cube>{RGBA})_\d+\.png"),
-    ("count", "color"): re.compile(rf"(?P<color>{RGBA})_\d+_(?P<count>\d+)\.png"),
-    ("position", "color"): re.compile(rf"{RGBA}_(?P<color>{RGBA})_position(?P<position>\d+)_\d+\.png"),
+    ("sphere", "cube"): re.compile(rf"(?P<sphere>{RGBA})_(?P<cube>{RGBA})_\d+{PNG}"),
+    ("count", "color"): re.compile(rf"(?P<color>{RGBA})_\d+_(?P<count>\d+){PNG}"),
+    ("position", "color"): re.compile(rf"{RGBA}_(?P<color>{RGBA})_position(?P<position>\d+)_\d+{PNG}"),
 }
 
 
@@ -61,7 +62,7 @@ class Mosaic(Stored):
         self.image_size = self.stored_size = image_size
         self.root = Path(root).expanduser()
         require(self.root.is_dir(), f"{self.root} is not a folder. Name one of MOSAIC's folders of images.")
-        names = sorted(path.name for path in self.root.glob("[!.]*.png"))
+        names = sorted(path.name for path in self.root.glob("[!.]*") if IMAGE.search(path.name))
         columns = _read_labels(self.root, names)
         found = FactorSpace({factor: values for factor, (values, _) in columns.items()})
         space = space or found
