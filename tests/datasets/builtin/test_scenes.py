@@ -143,6 +143,13 @@ def test_diagonals_may_come_with_their_own_manifest_as_when_a_run_is_opened(tmp_
     assert open_data("binding", split=tmp_path / "split.json", options=options).split == split
 
 
+def test_an_export_opens_as_a_folder_with_the_same_cells_and_pixels(vislab, tmp_path):
+    vislab("data", "export", "relations", "--option", "per_cell=1", "--per-cell", 1, "--out", tmp_path)
+    original, folder = Relations(per_cell=1), open_data("folder", tmp_path, split="relations").source
+    assert folder.table.labels.tolist() == original.table.labels.tolist()
+    assert torch.equal(folder.images(all_rows(folder)), original.images(all_rows(original)))
+
+
 def test_an_exported_folder_is_scored_with_its_kinds_of_error(vislab, tmp_path):
     options = ("--option", "per_cell=2", "--option", "values=3")
     vislab("data", "export", "binding", *options, "--per-cell", 1, "--out", tmp_path)
