@@ -54,6 +54,11 @@ def test_a_new_class_keeps_the_earlier_arguments_that_it_takes():
     assert settings("--model.objective.prediction=flow", WEIGHTED)["model.objective.prediction"] == "flow"
 
 
+def test_a_new_backbone_or_conditioning_keeps_the_defaults_of_the_one_that_it_replaces():
+    found = settings(f"--model.backbone={__name__}.Shallow", "--model.conditioning=Coordinates")
+    assert (found["model.backbone.depth"], found["model.conditioning.embedding"]) == (3, "linear")
+
+
 @pytest.mark.parametrize("name", ["weights", "untyped"])
 def test_a_dict_is_replaced_whole_and_a_dotted_key_changes_one_entry(name):
     key = f"model.objective.{name}"

@@ -52,7 +52,7 @@ class Coordinates(Conditioning):
         reach: With `grid`, an object's features fade to nothing at this distance, as a share of the image's
             side. By default every token hears of every object.
         null: Chance that the scene is withheld in training.
-        embedding: As in `Conditioning`.
+        embedding: As in `Conditioning`. A config that leaves it out keeps that class's `linear`.
     """
 
     def __init__(
