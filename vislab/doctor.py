@@ -34,6 +34,7 @@ from vislab.runs.loading import load_run
 from vislab.runs.run import Run
 from vislab.runs.store.folder import environment
 from vislab.runtime import CPU, best_device, full_precision, has_bf16, on_device, requested_device, seeded
+from vislab.tokenizers.base import Tokens
 from vislab.tokenizers.store import load_tokenizer
 from vislab.training.execute import execute
 from vislab.training.jobs import make_job, resolve
@@ -203,29 +204,31 @@ def _check_generator(
     run.sample(cell := run.split.cells()[0], SAMPLES)
     check.samples_per_second = SAMPLES / (time.perf_counter() - started)
 
-    untrained_loss, _ = _loss_and_gradients(load_run(trained, device=CPU, step=0))
-    loss, gradients = _loss_and_gradients(reference)
+    tokens = reference.tokenizer.encode(_real_images()[0])  # a GPU may take the other code at a near tie
+    untrained_loss, _ = _loss_and_gradients(load_run(trained, device=CPU, step=0), tokens)
+    loss, gradients = _loss_and_gradients(reference, tokens)
     if not loss < untrained_loss:
         check.failures.append(f"the loss did not fall in {STEPS} steps")
     if device == CPU:
         return
 
-    device_loss, device_gradients = _loss_and_gradients(run)
+    device_loss, device_gradients = _loss_and_gradients(run, tokens)
     check.compare("loss", device_loss, loss)
     check.compare("gradients", device_gradients, gradients)
     run.bf16 = reference.bf16 = False
     with full_precision(device):  # a near tie between two codes may fall either way, and change a sample
         check.compare("samples", run.sample(cell, SAMPLES), reference.sample(cell, SAMPLES), share=0.75)
     on_cpu = _train(config, GENERATOR | changes, CPU, folder / "cpu")
-    cpu_loss, _ = _loss_and_gradients(load_run(on_cpu, device=CPU))
+    cpu_run = load_run(on_cpu, device=CPU)
+    cpu_loss, _ = _loss_and_gradients(cpu_run, cpu_run.tokenizer.encode(_real_images()[0]))
     check.compare("fall of the loss", untrained_loss - loss, untrained_loss - cpu_loss)
 
 
-def _loss_and_gradients(run: Run) -> tuple[Tensor, Tensor]:
-    """Of one training step, as (1,) and (1, weights), on fixed images and with fixed random draws."""
-    (images, classes), generator = _real_images(), run.generator.requires_grad_()
-    tokens = run.tokenizer.encode(images.to(run.device))
-    noise = Noise(range(len(images)), run.device)
+def _loss_and_gradients(run: Run, tokens: Tokens) -> tuple[Tensor, Tensor]:
+    """Of one training step, as (1,) and (1, weights), on the tokens of `_real_images`, with fixed draws."""
+    (_, classes), generator = _real_images(), run.generator.requires_grad_()
+    tokens = Tokens(tokens.vectors.to(run.device), None if tokens.ids is None else tokens.ids.to(run.device))
+    noise = Noise(range(len(classes)), run.device)
     condition = generator.conditioner.sample_values(classes.to(run.device), noise)
     with full_precision(run.device):
         with seeded(0), DrawOnCpu():
