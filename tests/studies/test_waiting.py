@@ -5,8 +5,10 @@ import signal
 import time
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+import torch
 import yaml
 from conftest import TINY, call
 
@@ -153,6 +155,19 @@ def test_an_arm_that_is_too_slow_to_time_is_given_up(plan, monkeypatch):
     monkeypatch.setattr(costs, "rehearse", lambda *_: time.sleep(20))
     assert costs.estimate(plan, 1, 1).startswith("No estimate: a few steps")
     assert signal.getitimer(signal.ITIMER_REAL) == (0, 0)
+
+
+@pytest.mark.parametrize(("device", "timed"), [("cpu", 0), ("cuda", 1)])
+def test_a_gpus_first_rehearsal_is_not_timed_and_leaves_no_entry_for_the_second(monkeypatch, device, timed):
+    built = []
+
+    def rehearse(job, scratch):
+        (scratch / "run").mkdir()
+        cached("rehearsed", "tokens", built.append)
+        return len(built) - 1
+
+    monkeypatch.setattr(costs, "rehearse", rehearse)
+    assert costs._measure({"dit": SimpleNamespace(device=torch.device(device))}, 1) == {"dit": timed}
 
 
 def test_a_diverted_cache_is_read_but_not_written(tmp_path):

@@ -70,10 +70,12 @@ def estimate(plan: Plan[Any], workers: int | None, threads: int) -> str:
 
 
 def _measure(jobs: Mapping[str, Job], threads: int) -> dict[str, Rates]:
-    rates, began, earlier_threads = {}, time.monotonic(), torch.get_num_threads()
+    rates, earlier_threads = {}, torch.get_num_threads()
     keep_freed_memory()  # as a worker does
     torch.set_num_threads(threads)
     try:
+        _warm_up(next(iter(jobs.values())))
+        began = time.monotonic()
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, diverted(Path(scratch)):
             for arm in track(list(jobs), "Timing a few steps of each arm"):
                 with time_limit(ARM_SECONDS):
@@ -84,6 +86,18 @@ def _measure(jobs: Mapping[str, Job], threads: int) -> dict[str, Rates]:
     finally:
         torch.set_num_threads(earlier_threads)
     return rates
+
+
+def _warm_up(job: Job) -> None:
+    """A GPU loads each kernel when it first runs. That would count as the cost of every batch of samples."""
+    if job.device.type == "cpu":
+        return
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        diverted(Path(scratch)),
+        time_limit(ARM_SECONDS),
+    ):
+        rehearse(job, Path(scratch))
 
 
 def _cost(stage: Stage, job: Job, rates: Rates) -> tuple[float, float]:

@@ -58,7 +58,7 @@ class Stopwatch:
     def now(self) -> float:
         if self.device.type == "cpu":
             return time.thread_time()
-        torch.accelerator.synchronize()
+        torch.accelerator.synchronize(self.device)
         return time.perf_counter()
 
     def stamp(self, label: str, done: int, total: int) -> None:
