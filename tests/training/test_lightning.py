@@ -18,7 +18,7 @@ from lightning.pytorch.loggers import CSVLogger
 
 from vislab import load_run
 from vislab.errors import VislabError
-from vislab.models import Backbone, Denoising
+from vislab.models import Backbone, Captions, Denoising
 from vislab.models.generator import Generator
 from vislab.runs.store.packing import open_folder
 from vislab.studies import run_study
@@ -65,6 +65,25 @@ def callbacks(*named):
 def home(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+
+
+def test_a_plain_trainer_trains_on_captions_and_its_checkpoint_takes_prompts():
+    class NeedsEveryGradient(Callback):
+        def on_after_backward(self, trainer, module):  # as DDP does
+            assert all(weight.grad is not None for weight in module.generator.parameters())
+
+    captioned = module(
+        conditioning=Captions(encoder="random"),
+        evaluation=Evaluation(samples=1),
+        tokenizer_config={"config": "pixels"},
+    )
+    own = trainer(max_steps=3, callbacks=[NeedsEveryGradient()], num_sanity_val_steps=0)
+    own.fit(captioned, datamodule=data())
+    assert "level1/new_wording_accuracy" in own.callback_metrics
+    images = captioned.run.sample(prompt="a red circle", n=1)
+    assert not torch.equal(images, captioned.run.sample(prompt="a blue triangle", n=1))
+    loaded = TrainGenerator.load_from_checkpoint(own.checkpoint_callback.best_model_path)
+    assert torch.equal(loaded.run.sample(prompt="a red circle", n=1), images)
 
 
 def test_a_plain_trainer_gives_the_weights_of_vislab_fit_and_resumes_exactly(in_float32):
