@@ -1,15 +1,31 @@
-"""Files of the Hugging Face hub, through its own cache."""
+"""Files of the Hugging Face hub, through its own cache, and the revisions of models."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from vislab.errors import VislabError, require
+from vislab.io.cache import remembered
+from vislab.io.digests import file_digest, fingerprint
 
 
 def is_commit(revision: object) -> bool:
     return isinstance(revision, str) and bool(re.fullmatch("[0-9a-f]{40}", revision))
+
+
+def split_revision(name: str) -> tuple[str, str]:
+    """The two parts of `NAME@REVISION`. The second may be empty, and a folder's name may have an @."""
+    if "@" not in name or Path(name).is_dir():
+        return name, ""
+    place, _, revision = name.rpartition("@")
+    return place, revision
+
+
+def folder_revision(folder: Path, patterns: Iterable[str]) -> str:
+    """What stands for a commit if a model is a folder: a fingerprint of the files that match a pattern."""
+    files = sorted(file for pattern in patterns for file in folder.glob(pattern))
+    return remembered(files, "revision", lambda: fingerprint(*map(file_digest, files)))
 
 
 def hub_file(repository: str, file: str, revision: str | None, failure: str) -> Path:

@@ -16,8 +16,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from vislab.errors import VislabError, one_line, require
 from vislab.io.cache import cached, remembered
-from vislab.io.digests import file_digest, fingerprint
-from vislab.io.hub import commit_of, hub_file, quiet_transformers
+from vislab.io.digests import fingerprint
+from vislab.io.hub import commit_of, folder_revision, hub_file, quiet_transformers, split_revision
 from vislab.io.json_files import read_json
 from vislab.progress import note, slices
 from vislab.runtime import best_device, derive_seed, full_precision, seeded, send, to_best_device
@@ -163,13 +163,11 @@ def find_encoder(name: str) -> TextEncoder:
     """`name` is `random`, or a folder or a model on the hub, with an optional `@revision`."""
     if name == RANDOM:
         return RandomWords()
-    place, wanted = name.rsplit("@", 1) if "@" in name and not Path(name).is_dir() else (name, "")
+    place, wanted = split_revision(name)
     folder = Path(place).expanduser()
     if not folder.is_dir():
         return _hub_encoder(place, wanted)
-    kinds = (".json", ".safetensors", ".model", ".txt")
-    files = sorted(file for file in folder.iterdir() if file.suffix in kinds)
-    revision = remembered(files, "text encoder", lambda: fingerprint(*map(file_digest, files)))
+    revision = folder_revision(folder, ("*.json", "*.safetensors", "*.model", "*.txt"))
     require(wanted in ("", revision), f"The text encoder in {folder} has changed since the run trained.")
     return _folder_encoder(folder.resolve(), revision)
 

@@ -13,9 +13,9 @@ from torch.nn import functional as F
 
 from vislab.datasets.source import Rows, Source
 from vislab.errors import VislabError, require, require_positive
-from vislab.io.cache import cached, remembered
-from vislab.io.digests import file_digest, fingerprint
-from vislab.io.hub import hub_file
+from vislab.io.cache import cached
+from vislab.io.digests import fingerprint
+from vislab.io.hub import folder_revision, hub_file
 from vislab.io.json_files import read_json
 from vislab.metrics.features.networks import Dinov2, Timm, Vjepa2
 from vislab.progress import slices
@@ -174,7 +174,7 @@ def _fetch(name: str, revision: str) -> tuple[Path, str]:
     if Path(name).is_absolute():
         files = [Path(name, file) for file in FILES]
         require(all(map(Path.is_file, files)), f"The encoder's folder {name} needs {' and '.join(FILES)}.")
-        return Path(name), remembered(files, "encoder", lambda: fingerprint(*map(file_digest, files)))
+        return Path(name), folder_revision(Path(name), FILES)
     return _download(name, revision)
 
 

@@ -11,15 +11,14 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
 from vislab.errors import MachineFault, one_line, require, require_known
-from vislab.io.cache import remembered
-from vislab.io.digests import file_digest, fingerprint
 from vislab.io.files import PathLike
+from vislab.io.hub import folder_revision
 from vislab.progress import note
 from vislab.runtime import best_device, has_bf16, seeded
 
 Dtype = Literal["float32", "bfloat16"]
 END = "<end>"
-KINDS = ("json", "safetensors", "jinja", "model", "txt")  # of the files that make up a model
+FILES = ("*.json", "*.safetensors", "*.jinja", "*.model", "*.txt")  # that make up a model
 SPECIAL = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
@@ -46,8 +45,7 @@ def revision(name: str) -> str:
     with _loading(name) as path:
         if not Path(path).is_dir():
             return Path(str(transformers.utils.cached_file(path, "config.json"))).parent.name
-    files = sorted(file for kind in KINDS for file in Path(path).glob(f"*.{kind}"))
-    return remembered(files, "language model", lambda: fingerprint(*map(file_digest, files)))
+    return folder_revision(Path(path), FILES)
 
 
 def chosen_dtype(name: PathLike, dtype: str) -> str:

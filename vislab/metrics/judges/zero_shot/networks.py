@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vislab.errors import VislabError, listing, one_line, require
-from vislab.io.cache import cached, remembered
-from vislab.io.digests import file_digest, fingerprint
-from vislab.io.hub import commit_of, hub_file, quiet_transformers
+from vislab.io.cache import cached
+from vislab.io.digests import fingerprint
+from vislab.io.hub import commit_of, folder_revision, hub_file, quiet_transformers, split_revision
 from vislab.io.json_files import read_json
 from vislab.progress import slices
 from vislab.runtime import (
@@ -32,13 +32,12 @@ TEXT_BATCH, IMAGE_BATCH = 32, 8  # on a CPU
 def pin(name: str) -> str:
     """`NAME@REVISION` for a folder, or for a model on the hub with an optional `@revision`."""
     require(isinstance(name, str) and name, f"Name the judge's model by a text, not {name!r}.")
-    place, wanted = name.rsplit("@", 1) if "@" in name and not Path(name).is_dir() else (name, "")
+    place, wanted = split_revision(name)
     folder = Path(place).expanduser()
     if not folder.is_dir():
         failure = f"The judge's model {place!r} is no folder, nor found on the hub."
         return f"{place}@{commit_of(hub_file(place, 'config.json', wanted, failure))}"
-    files = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".txt"))
-    revision = remembered(files, "zero-shot model", lambda: fingerprint(*map(file_digest, files)))
+    revision = folder_revision(folder, ("*.json", "*.safetensors", "*.txt"))
     require(wanted in ("", revision), f"The judge's model in {folder} has changed since it was first used.")
     return f"{folder.resolve()}@{revision}"
 
