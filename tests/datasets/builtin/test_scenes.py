@@ -183,6 +183,7 @@ def test_samples_may_repeat_only_on_the_lattice(lattice, is_flagged):
         (["binding", "--split", "counting"], "has the factors circle and square"),
         (["binding", "--option", "distractors=5"], "0 to 4"),
         (["binding", "--option", "image_size=40"], "multiple of 32"),
+        (["binding", "--option", "image_size=24"], "lattice=true"),
     ],
 )
 def test_mistakes_are_named(refused, args, message):

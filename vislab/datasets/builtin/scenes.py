@@ -112,7 +112,8 @@ class SceneTask(Source):
         self.image_size = size = self.canvas if image_size is None else image_size
         require(
             type(size) is int and 0 < size <= 1024 and size % self.canvas == 0,
-            f"{task}: image_size must be a multiple of {self.canvas} up to 1024, but is {size!r}.",
+            f"{task}: image_size must be a multiple of {self.canvas} up to 1024, but is {size!r}. "
+            "Scenes that were drawn with lattice=true or with distractors need the same options here.",
         )
         self.distractors, self.repeats_by_chance = distractors, lattice
         self.step, self.gap = (LATTICE, LATTICE) if lattice else (1, GAP)
