@@ -1,17 +1,12 @@
 description: >
-  `binding` with objects at any pixel, and half of the cells seen. The tokenizer has 64 small tokens, since
-  16 large ones lose the objects. Nothing was tuned, and at this length DiT does not learn the seen cells.
+  `binding` with objects at any pixel, and half of the cells seen. Only DiT was tuned, and the masked models have
+  not been run at this length.
 base:
-  config: binding
-  data.options: {lattice: false, per_cell: 150}
-  data.batch_size: 16
-  tokenizer.model.tokenizer: {patch: 4, dim: 9, groups: null, codes: 512}
-  model.evaluation: {every: 100000, samples: 1, final_samples: 4}
+  config: [binding, anywhere]
+  model.evaluation: {every: 100000, samples: 1, final_samples: 8}  # no evaluation but the last
 arms:
-  dit:
-  maskgit: &masked
-    config: maskgit
-    model.objective: {reads: vectors, mask_ratios: log-uniform}
-    model.sampling: {steps: 16}
+  dit: {config: dit, model.objective.shift: 4, model.sampling.steps: 30}
+  maskgit: &masked {config: maskgit, model.objective.reads: vectors, model.sampling.steps: 64}
   distance: {<<: *masked, config: distance}
 seeds: 10-14
+compare: [dit > maskgit, distance > maskgit]

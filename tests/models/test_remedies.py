@@ -124,6 +124,18 @@ def test_a_hybrid_block_is_the_transformers_after_a_convolution_over_the_grid():
     torch.testing.assert_close(hybrid(x, adaln_input, None), plain(x + below, adaln_input, None))
 
 
+def test_with_a_full_convolution_each_neuron_reads_a_tokens_neighbours():
+    backbone = models.HybridBackbone(width=8, depth=1, convolution="full")
+    backbone.grid = (1, 4, 5)
+    backbone.build(Conditioning(), 2)
+    up, spot = randomise(backbone).blocks[0].up, torch.zeros(1, 4, 5, 8)
+    spot[0, 1, 3, 0] = 1
+    response = (up(spot.flatten(1, 2)) - up.bias).view(4, 5, 16)
+    expected = torch.zeros(4, 5, 16)
+    expected[:3, 2:] = up.weight[:, 0].flip(1, 2).movedim(0, 2)
+    torch.testing.assert_close(response, expected)
+
+
 @pytest.mark.parametrize(("interaction", "expected"), [(0, 0), (2, 4)])
 def test_the_independence_loss_is_the_squared_interaction_of_two_factors(interaction, expected):
     objective = models.CoInD("noise")
@@ -197,6 +209,9 @@ def test_overprompting_moves_a_value_away_from_the_other_classes_unless_it_is_gi
             lambda: generator(models.Masked(), models.HybridBackbone(), entry="prefix"),
             "HybridBackbone has no",
         ),
+        (lambda: models.HybridBackbone(convolution="wide"), "convolution"),
+        (lambda: models.Denoising("velocity", shift=2), "flow matching"),
+        (lambda: models.Denoising(shift=float("nan")), "shift must be"),
         (lambda: generator(models.CoInD()), "dropout"),
         (lambda: generator(models.CoInD(), dropout=0.2, hidden=["a"]), "hidden"),
         (lambda: Sampling(contrast=-1), "contrast"),

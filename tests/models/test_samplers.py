@@ -57,6 +57,17 @@ def test_ancestral_sampling_forgets_its_start_and_still_samples_the_gaussian(pre
     assert torch.corrcoef(torch.stack([start, drawn]))[0, 1].abs() < 0.05
 
 
+def test_a_shift_moves_the_times_of_training_and_sampling_alike_and_still_samples_the_gaussian():
+    torch.manual_seed(0)
+    diffusion = Diffusion("data", shift=3)
+    times = torch.tensor([1, 0.9, 0.75, 0.5])  # with three times the odds of 1, 3/4, 1/2 and 1/4
+    torch.testing.assert_close(diffusion.path.scheduler(4).timesteps, 1000 * times)
+    quantiles = diffusion.path.random_t(torch.empty(50_000)).quantile(torch.tensor([1, 0.75, 0.5, 0.25]))
+    torch.testing.assert_close(quantiles, times, atol=0.01, rtol=0)
+    drawn = diffusion.sample(ideal_denoiser("data"), torch.randn(20_000), 400, eta=1)
+    assert (drawn.mean().item(), drawn.std().item()) == pytest.approx((MEAN, STD), abs=0.03)
+
+
 @pytest.mark.parametrize("eta", [0.4, 1])
 def test_eta_is_that_of_diffusers_ddim(eta):
     start, fresh = torch.randn(2, 50, generator=torch.Generator().manual_seed(0))

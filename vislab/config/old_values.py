@@ -30,6 +30,7 @@ OLD_VALUES: dict[str, dict[str, Any]] = {
         "sync_batchnorm": False,
     },
     # Arguments, by the class path that a config stores.
+    "vislab.models.Denoising": {"shift": 1.0},
     "vislab.models.Jepa": {"teacher_decay": None},
     "vislab.models.Masked": {"mask_ratios": "cosine"},
     "vislab.text.Letters": {"dtype": "float32", "preamble": ""},

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vislab.errors import require
 from vislab.models.paths import TIMESTEPS, DDPMPath, FlowPath, Path, per_item
 from vislab.models.sampling.solver import Denoiser, solve
 
@@ -24,12 +25,14 @@ class Diffusion:
     velocity     DDPM   alpha_t * eps - sigma_t * x
     """
 
-    def __init__(self, prediction: Prediction) -> None:
+    def __init__(self, prediction: Prediction, shift: float = 1.0) -> None:
+        require(0.01 <= shift <= 100, f"objective.shift must be 0.01 to 100, but is {shift}.")
         self.prediction = ALIASES.get(prediction, prediction)
         self.path: Path
         if self.prediction in ("flow", "data"):
-            self.path = FlowPath()
+            self.path = FlowPath(shift)
         else:
+            require(shift == 1, "objective.shift is for flow matching. Set prediction to data or flow.")
             self.path = DDPMPath("epsilon" if self.prediction == "noise" else "v_prediction")
 
     def check(self, steps: int | None) -> None:

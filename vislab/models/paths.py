@@ -27,7 +27,7 @@ class Path(ABC):
 
     @abstractmethod
     def random_t(self, x: Tensor) -> Tensor:
-        """Draw a uniform t for each item of a training batch."""
+        """Draw a t for each item of a training batch."""
 
     @abstractmethod
     def timestep(self, t: Tensor) -> Tensor: ...
@@ -52,12 +52,19 @@ class FlowPath(Path):
     """The straight line of flow matching, sampled by Euler steps:
 
     alpha_t = 1 - t,    sigma_t = t,    velocity = eps - x
+
+    Training and sampling spread u evenly over 0 to 1, and take t / (1 - t) = shift * u / (1 - u), as in
+    Esser et al., arXiv 2403.03206, eq. 23.
     """
 
     default_steps = 12
 
+    def __init__(self, shift: float = 1.0) -> None:
+        self.shift = shift
+
     def random_t(self, x: Tensor) -> Tensor:
-        return torch.rand(len(x), device=x.device)
+        u = torch.rand(len(x), device=x.device)
+        return u if self.shift == 1 else self.shift * u / (1 + (self.shift - 1) * u)
 
     def timestep(self, t: Tensor) -> Tensor:
         return (t * TIMESTEPS).float()
@@ -71,7 +78,7 @@ class FlowPath(Path):
     def scheduler(self, steps: int) -> Any:
         from diffusers import FlowMatchEulerDiscreteScheduler
 
-        scheduler = FlowMatchEulerDiscreteScheduler(TIMESTEPS)
+        scheduler = FlowMatchEulerDiscreteScheduler(TIMESTEPS, shift=self.shift)
         scheduler.set_timesteps(sigmas=[1 - step / steps for step in range(steps)])
         return scheduler
 

@@ -22,11 +22,13 @@ class Denoising(ComposableObjective):
 
     Args:
         prediction: What the network regresses: the flow, the noise, the velocity or the data.
+        shift: Above 1, flow matching trains and samples more at high noise, at which the layout of an image
+            of many tokens is decided. This is the timestep shift of Stable Diffusion 3.
     """
 
-    def __init__(self, prediction: Prediction = "data") -> None:
+    def __init__(self, prediction: Prediction = "data", *, shift: float = 1.0) -> None:
         super().__init__()
-        self.diffusion = Diffusion(prediction)
+        self.diffusion = Diffusion(prediction, shift)
 
     def build(self, space: TokenSpace, backbone: Backbone) -> None:
         self.shape = (space.length, space.dim)
