@@ -4,7 +4,7 @@ import copy
 import os
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -52,6 +52,8 @@ class TrainGenerator(StandaloneGenerator):
 
     run: Run
     """The EMA weights as they are now, ready to sample and to be probed."""
+    compiled_loss: Callable[..., dict[str, Tensor]] | None = None
+    """Set only while it trains, since a compiled function cannot be pickled."""
 
     def __init__(
         self,
@@ -94,8 +96,6 @@ class TrainGenerator(StandaloneGenerator):
         self.teacher = copy.deepcopy(self.ema) if self.generator.objective.teacher_decay is not None else None
         self.ema_updates: list[EmaUpdate] = []
         self.run = replace(run, generator=self.ema)
-        if self.compiles:
-            compile_for_training(self.generator)
 
     def load_data(self, job: Job) -> None:
         self.job, self.rows = job, job.data.rows("train", levels=[0])
@@ -116,7 +116,13 @@ class TrainGenerator(StandaloneGenerator):
         return Tokens((self.tokens.vectors.index_select(0, index) - mean) / std, None), condition
 
     def losses(self, examples: tuple[Tokens, Condition]) -> dict[str, Tensor]:
-        return self.generator.loss(*examples, self.teacher or self.ema)
+        loss = self.compiled_loss or Generator.loss
+        return loss(self.generator, *examples, self.teacher or self.ema)
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if self.compiles:
+            self.compiled_loss = compile_for_training(self.generator)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         step = self.global_step
@@ -131,7 +137,7 @@ class TrainGenerator(StandaloneGenerator):
 
     def on_train_end(self) -> None:
         super().on_train_end()
-        self.ema_updates = []
+        self.ema_updates, self.compiled_loss = [], None
 
     def measure(self, final: bool) -> list[Score]:
         run, trainer = self.run, self.trainer
@@ -166,18 +172,17 @@ def require_compiler() -> None:
     )
 
 
-def compile_for_training(generator: Generator) -> None:
-    """Compile the parts whose shapes are the same at every step, which for DiT is the whole loss.
+def compile_for_training(generator: Generator) -> Callable[..., dict[str, Tensor]]:
+    """Compile the parts whose shapes are the same at every step, and return what stands for `Generator.loss`.
 
-    A step draws the same noise and masks as without compiling, and a resumed run meets the same kernels as an
-    unbroken one.
+    For DiT that is the whole loss. A step draws the same noise and masks as without compiling, and a resumed
+    run meets the same kernels as an unbroken one.
     """
     torch.compiler.reset()  # after eight other shapes in this process, torch would silently stop compiling
     settings: dict[str, Any] = {"dynamic": False, "options": {"fallback_random": True}}
-    if generator.conditioner.is_text:  # which looks captions up in the cache
-        generator.backbone.compile(**settings)
-    elif type(generator.objective) is Denoising:
-        generator.loss = torch.compile(generator.loss, **settings)  # type: ignore[method-assign]
-    else:
+    if not generator.conditioner.is_text:  # which looks captions up in the cache
+        if type(generator.objective) is Denoising:
+            return torch.compile(Generator.loss, **settings)
         generator.conditioner.compile(**settings)
-        generator.backbone.compile(**settings)
+    generator.backbone.compile(**settings)
+    return Generator.loss

@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
+from torch.optim import AdamW
 
 from vislab.config.specs import Configurable
 from vislab.datasets.source import Rows
@@ -76,7 +77,8 @@ class Trainable(Configurable, LightningModule, ABC):
         matrices = [weight for weight in weights if weight.ndim > 1]
         vectors = [weight for weight in weights if weight.ndim <= 1]
         fused = self.device.type != "mps" and not self.trainer.gradient_clip_val
-        optimizer = LeanAdamW([{"params": matrices}, {"params": vectors}], fused=fused)
+        kind = LeanAdamW if fused and self.trainer.precision != "16-mixed" else AdamW
+        optimizer = kind([{"params": matrices}, {"params": vectors}], fused=fused)
         schedule = Schedule(optimizer, self.learning_rate)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
