@@ -83,7 +83,7 @@ def test_the_time_left_follows_the_stages_that_have_ended_and_the_running_loops(
     monitor.update(long, "Training", 600, 1000)
     assert monitor.time_left() == ((80 + 20 + 100) / 2, False)
     line = "1 of 5 stages have ended, at least 1 min 40 s left; [b]run1: Training 600/1000"
-    assert capsys.readouterr().err.splitlines()[-1] == line
+    assert capsys.readouterr().err.splitlines()[-2:] == ["[1/5] [b]run0: done in 20 s", line]
 
     monitor.start(probe := schedule.stages["probe"])
     monitor.update(probe, "Probing", 0, 3)

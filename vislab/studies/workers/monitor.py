@@ -72,7 +72,7 @@ class Monitor:
         del self.loops[stage]
         if not failure:
             self.seconds[stage] = seconds
-        self.schedule.end(stage, failure)
+        self.schedule.end(stage, failure, seconds)
 
     def time_left(self) -> tuple[float, bool]:
         """Return the seconds, and whether they count every stage: a kind that has not run yet is unknown."""

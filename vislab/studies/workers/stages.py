@@ -80,13 +80,14 @@ class Schedule:
         self.ready.remove(stage := min(self.ready, key=self.position.__getitem__))
         return stage
 
-    def end(self, stage: Stage, error: Failure) -> None:
-        """Note how the stage ended. If it failed, so do the stages that need it."""
+    def end(self, stage: Stage, error: Failure, seconds: float | None = None) -> None:
+        """Note how the stage ended, and what it took. If it failed, so do the stages that need it."""
         if isinstance(error, Stop):
             raise error
         self.errors[stage.key] = error
         if not self.quiet:
-            status = f"FAILED. {error}" if error else "done"
+            done = "done" if seconds is None else f"done in {seconds:.0f} s"
+            status = f"FAILED. {error}" if error else done
             note(f"[{len(self.errors)}/{len(self.stages)}] {stage.name}: {status}")
         self.graph.done(stage.key)
         for later in [self.stages[key] for key in self.graph.get_ready()]:
