@@ -90,7 +90,8 @@ def test_an_outside_arm_is_marked_and_shows_its_samples(study, shown):
     assert "unet (outside)" in text and "model: &lt;b&gt;UNet; weights: 180,000" in text
     assert "unet & reconstructions" not in (study / "figures" / "ceilings.tex").read_text()
     (strip,) = embedded(text, "Samples of triangle, blue, small by unet")
-    assert strip.size == (8 * 4, 4) and np.unique(strip).tolist() == [7]
+    bordered = np.pad(np.full((4, 4), 7), 1, constant_values=0xAA)
+    np.testing.assert_array_equal(strip.convert("L"), np.tile(bordered, 8))
     line = charts.over_training(shown, "accuracy", Size()).axes[1].lines[-1]
     assert line.get_ydata() == pytest.approx([51, 51]) and line.get_xdata()[1] >= 100
 

@@ -65,10 +65,10 @@ def strips(folder: RunFolder, results: pd.DataFrame) -> list[Strip]:
     accuracy = dict(zip(last.cell, last.value, strict=True))
 
     def frames(path: Path) -> NDArray[np.uint8]:
+        """Each with a grey border, without which neighbouring scenes would merge."""
         with open_image(path) as image:
-            border = int(split.counts or getattr(image, "is_animated", False))  # or scenes would merge
             pages = ImageSequence.Iterator(image)
-            return np.array([ImageOps.expand(page.convert("RGB"), border, "#aaaaaa") for page in pages])
+            return np.array([ImageOps.expand(page.convert("RGB"), 1, "#aaaaaa") for page in pages])
 
     def strip(number: int) -> Strip:
         cell = split.space.cell_at(number)
