@@ -1,6 +1,6 @@
 """Set the dry run's estimate beside what shipped studies take from an empty cache, as CSV. Linux only.
 
-Usage: python benchmarks/estimate.py [--workers N] [STUDY...] > docs/results/estimate/estimate.csv
+Usage: python benchmarks/estimate.py [--workers N] [STUDY...] > docs/results/time/estimate.csv
 
 With one worker, compare the estimate with `cpu_s`, which is the CPU time of all the study's processes, and to
 which other programs on the machine add little. With more workers, compare it with `wall_s` on idle cores.

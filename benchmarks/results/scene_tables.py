@@ -5,6 +5,7 @@ Usage: python benchmarks/results/scene_tables.py STUDY NAME, to write such a fil
 
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import pairwise, product
 from pathlib import Path
 
 import pandas as pd
@@ -28,11 +29,7 @@ def write_rows(seeds: pd.DataFrame, name: str) -> None:
 
 
 def read(name: str) -> pd.DataFrame:
-    """Without the faults of copied and repeated samples, which the page explains."""
-    seeds = pd.read_csv(RESULTS / "scenes" / f"{name}.csv")
-    if "faults" in seeds:
-        seeds["faults"] = seeds.faults.replace("(copied|repeated) samples", "", regex=True)
-    return seeds
+    return pd.read_csv(RESULTS / "scenes" / f"{name}.csv")
 
 
 def arm(objective: str, diagonals: int) -> str:
@@ -78,10 +75,23 @@ def verdict_rows() -> Iterator[list[str]]:
                 yield [f"`{task}`", str(diagonals), *(judged(seeds, claim, 1) for claim in claims)]
 
 
-def long_rows() -> Iterator[list[str]]:
-    seeds, name = read("binding"), arm("maskgit-long", HALF)
-    claims = (f"{arm(rival, HALF)} > {name}" for rival in ("dit", "distance"))
-    yield [*accuracies(seeds, name), *(judged(seeds, claim, 1) for claim in claims)]
+def order_rows() -> Iterator[list[str]]:
+    """MOSAIC's order of difficulty as two claims, with half of the cells seen."""
+    by_task = {task: read(task) for task in TASKS}
+    seeds = pd.concat([rows.assign(arm=rows.arm + f"-{task}") for task, rows in by_task.items()])
+    for objective, model in OBJECTIVES.items():
+        names = [f"{arm(objective, HALF)}-{task}" for task in TASKS]
+        claims = (f"{easier} > {harder}" for easier, harder in pairwise(names))
+        yield [model, *(judged(seeds.reset_index(), claim, 1) for claim in claims)]
+
+
+def search_rows() -> Iterator[list[str]]:
+    seeds = read("search")
+    for task, (objective, model) in product(TASKS[1:], OBJECTIVES.items()):
+        names = (
+            f"{objective}-{task}+backbone-vislab.models.{name}" for name in ("Backbone", "HybridBackbone")
+        )
+        yield [f"`{task}`", model, *(by_level(seeds, name, "accuracy") for name in names)]
 
 
 def guided_rows() -> Iterator[list[str]]:
@@ -94,9 +104,10 @@ def guided_rows() -> Iterator[list[str]]:
 
 
 def free_rows() -> Iterator[list[str]]:
-    seeds = read("binding-free")
-    for name in seeds.arm.unique():
-        yield [OBJECTIVES[name], *accuracies(seeds, name)]
+    for file in ("binding-free", "search-free"):
+        seeds = read(file)
+        for name in seeds.arm.unique():
+            yield [f"`{name}`", *accuracies(seeds, name)]
 
 
 def judge_rows() -> Iterator[list[str]]:
@@ -110,7 +121,8 @@ def tables() -> dict[str, Iterable[list[str]]]:
     return {
         "accuracy": accuracy_rows(),
         "verdicts": verdict_rows(),
-        "long": long_rows(),
+        "order": order_rows(),
+        "search": search_rows(),
         "guided": guided_rows(),
         "free": free_rows(),
         "judge": judge_rows(),

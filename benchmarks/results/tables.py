@@ -10,7 +10,6 @@ from pathlib import Path
 
 import all_cells_tables
 import caption_tables
-import estimate_tables
 import face_tables
 import jepa_tables
 import language_tables
@@ -18,6 +17,7 @@ import leak_free_tables
 import probe_tables
 import retrieval_tables
 import scene_tables
+import time_tables
 import zero_shot_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -32,7 +32,7 @@ PAGES = {
     DOCS / "results" / "jepa" / "README.md": jepa_tables,
     DOCS / "results" / "zero-shot" / "README.md": zero_shot_tables,
     DOCS / "results" / "scenes" / "README.md": scene_tables,
-    DOCS / "results" / "estimate" / "README.md": estimate_tables,
+    DOCS / "results" / "time" / "README.md": time_tables,
     DOCS / "results" / "captions" / "README.md": caption_tables,
 }
 TABLE = re.compile(r"(?P<head><!-- table: (?P<name>.+) -->\n\n\|.*\n\|.*\n)(?:\|.*\n)*")
