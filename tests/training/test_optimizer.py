@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from vislab.training.optimizer import LeanAdamW
+from vislab.training.optimizer import AdamW
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def test_the_lean_step_is_torchs_bit_for_bit(settings, scales):
     torch.manual_seed(0)
     start, batches = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 1)), torch.randn(5, 4, 3)
     ends = []
-    for kind in (torch.optim.AdamW, LeanAdamW):
+    for kind in (torch.optim.AdamW, AdamW):
         network, scaler = copy.deepcopy(start), torch.amp.GradScaler("cpu", enabled=scales)
         groups = [
             {"params": layer.parameters(), "lr": lr} for layer, lr in zip(network, (0.1, 0.2), strict=True)

@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
-from torch.optim import AdamW
 
 from vislab.config.specs import Configurable
 from vislab.datasets.source import Rows
@@ -17,7 +17,7 @@ from vislab.runs.store.migrate import current_checkpoint
 from vislab.runtime import TENSOR_FORMAT, autocast, on_device, seeded
 from vislab.training.data import Step
 from vislab.training.losses import DivergenceCheck, LossCurve
-from vislab.training.optimizer import LeanAdamW, Optimizer, Schedule
+from vislab.training.optimizer import AdamW, Optimizer, Schedule
 
 
 def callbacks_of(trainer: Trainer) -> list[Callback]:
@@ -77,7 +77,7 @@ class Trainable(Configurable, LightningModule, ABC):
         matrices = [weight for weight in weights if weight.ndim > 1]
         vectors = [weight for weight in weights if weight.ndim <= 1]
         fused = self.device.type != "mps" and not self.trainer.gradient_clip_val
-        kind = LeanAdamW if fused and self.trainer.precision != "16-mixed" else AdamW
+        kind = AdamW if fused and self.trainer.precision != "16-mixed" else torch.optim.AdamW
         optimizer = kind([{"params": matrices}, {"params": vectors}], fused=fused)
         schedule = Schedule(optimizer, self.learning_rate)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

@@ -39,8 +39,11 @@ class Optimizer:
         return self.lr * min(1, (step + 1) / (self.warmup + 1), falling)
 
 
-class LeanAdamW(torch.optim.AdamW):
-    """torch's AdamW, bit for bit. A plain fused step skips the checks that slow a small model by a tenth."""
+class AdamW(torch.optim.AdamW):
+    """torch's AdamW, bit for bit. A plain fused step skips the checks that slow a small model by a tenth.
+
+    It has the same name, since `LearningRateMonitor` names its metrics after the class.
+    """
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         is_plain = all(group["fused"] and not group["amsgrad"] for group in self.param_groups)
