@@ -208,7 +208,8 @@ def measure_seed(seed, rounds, scratch, bf16, compiles, barrier):
     """On one thread: steps a second of vislab and of its fastest rival, for each way that vislab trains."""
     torch.set_num_threads(1)
     keep_freed_memory()
-    ways = [(bf16, False), *((half, True) for half in sorted({False, bf16}) if compiles)]
+    default_is_bf16 = bf16 and DEVICE.type != "cpu"  # on a CPU, a model of this width trains in float32
+    ways = [(default_is_bf16, False), *((half, True) for half in sorted({False, bf16}) if compiles)]
     rates, rivals = {}, []
     for half, compiled in ways:
         turns = TakeTurns(rivals, STUDY_TURN, rounds, barrier=barrier)
