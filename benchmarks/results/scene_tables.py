@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 from all_cells_tables import by_level, rate
 from leak_free_tables import OBJECTIVES, RESULTS, judged
+from leak_free_tables import read as read_results
 from matplotlib.figure import Figure
 
 from vislab.metrics.judges.shapes.scene import SceneJudge
@@ -29,7 +30,7 @@ def write_rows(seeds: pd.DataFrame, name: str) -> None:
 
 
 def read(name: str) -> pd.DataFrame:
-    return pd.read_csv(RESULTS / "scenes" / f"{name}.csv")
+    return read_results(f"scenes/{name}")
 
 
 def arm(objective: str, diagonals: int) -> str:
